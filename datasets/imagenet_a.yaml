@@ -1,0 +1,26 @@
+name: ImageNetA
+credit: Hendrycks et al., 2021
+reader: wnid_folders
+layout:
+  names: imagenet-adversarial/classnames.txt
+  parts:
+    test: imagenet-adversarial/imagenet-a
+official:
+  classes: 200
+  test: 7500
+namespace: WordNet
+files:
+  - paths: [imagenet-adversarial/classnames.txt]
+    sources:
+      - url: https://drive.google.com/uc?id=1-61f_ol79pViBFDG_IDlUQSwoLcn2XXF
+  - paths: [imagenet-adversarial/imagenet-a]
+    sources:
+      - url: https://people.eecs.berkeley.edu/~hendrycks/imagenet-a.tar
+        checksum: md5:c3e55429088dc681f30d81f4726b6595
+        archive: tar
+descriptions:
+  paths: [gpt4_data/imagenet.pt]
+  sources:
+    - url: https://raw.githubusercontent.com/mayug/VDT-Adapter/acece943215deb73545bfa3d005e5de5f5cfec9b/gpt4_data/imagenet.pt
+      checksum: sha256:329c0e963790549138486d4af85cdac0ef9595dda371de00d8e33f95430fa834
+  help: Download it in a browser and put it there, or set TRAINER.IDAPL.DESCRIPTIONS False.

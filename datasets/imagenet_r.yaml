@@ -1,0 +1,25 @@
+name: ImageNetR
+credit: Hendrycks et al., 2021
+reader: wnid_folders
+layout:
+  names: imagenet-rendition/classnames.txt
+  parts:
+    test: imagenet-rendition/imagenet-r
+official:
+  classes: 200
+  test: 30000
+namespace: WordNet
+files:
+  - paths: [imagenet-rendition/classnames.txt]
+    sources:
+      - url: https://drive.google.com/uc?id=1-61f_ol79pViBFDG_IDlUQSwoLcn2XXF
+  - paths: [imagenet-rendition/imagenet-r]
+    sources:
+      - url: https://people.eecs.berkeley.edu/~hendrycks/imagenet-r.tar
+        archive: tar
+descriptions:
+  paths: [gpt4_data/imagenet.pt]
+  sources:
+    - url: https://raw.githubusercontent.com/mayug/VDT-Adapter/acece943215deb73545bfa3d005e5de5f5cfec9b/gpt4_data/imagenet.pt
+      checksum: sha256:329c0e963790549138486d4af85cdac0ef9595dda371de00d8e33f95430fa834
+  help: Download it in a browser and put it there, or set TRAINER.IDAPL.DESCRIPTIONS False.

@@ -1,0 +1,26 @@
+name: ImageNetSketch
+credit: Wang et al., 2019
+reader: wnid_folders
+layout:
+  names: imagenet-sketch/classnames.txt
+  parts:
+    test: imagenet-sketch/images
+official:
+  classes: 1000
+  test: 50889
+namespace: WordNet
+files:
+  - paths: [imagenet-sketch/classnames.txt]
+    sources:
+      - url: https://drive.google.com/uc?id=1-61f_ol79pViBFDG_IDlUQSwoLcn2XXF
+  - paths: [imagenet-sketch/images]
+    sources:
+      - url: https://drive.google.com/uc?id=1Mj0i5HBthqH1p_yeXzsg22gZduvgoNeA
+        archive: zip
+        folder: sketch
+descriptions:
+  paths: [gpt4_data/imagenet.pt]
+  sources:
+    - url: https://raw.githubusercontent.com/mayug/VDT-Adapter/acece943215deb73545bfa3d005e5de5f5cfec9b/gpt4_data/imagenet.pt
+      checksum: sha256:329c0e963790549138486d4af85cdac0ef9595dda371de00d8e33f95430fa834
+  help: Download it in a browser and put it there, or set TRAINER.IDAPL.DESCRIPTIONS False.

@@ -1,0 +1,5 @@
+import sys
+
+from idapl.cli.main import main
+
+sys.exit(main())

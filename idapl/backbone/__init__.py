@@ -1,0 +1,1 @@
+"""Frozen CLIP: its weights, the packed text tower, and image towers that take prompts."""

@@ -1,0 +1,71 @@
+"""The part of a method's image path that learns nothing, and so need run only once an image."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from idapl.backbone.clip import Clip
+from idapl.errors import IdaplError
+
+
+class Encoder(nn.Module):
+    kind: str  # part of the key of stored features
+    storable: ClassVar[bool] = True
+    slab: ClassVar[int] = 4096  # how many images' outputs to hold at once
+
+    def __init__(self, clip: Clip) -> None:
+        super().__init__()
+        self.tower: Any = clip.image
+
+
+class Pooled(Encoder):
+    """Normalised features: (images, features)."""
+
+    kind = "pooled"
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return F.normalize(self.tower(pixels), dim=-1)
+
+
+class Dense(Encoder):
+    """Normalised features of the whole image and of its cells: (images, 2 + cells, features)."""
+
+    kind = "dense"
+    slab = 256
+
+    def __init__(self, clip: Clip) -> None:
+        if not hasattr(clip.image, "dense"):
+            raise IdaplError(
+                f"Dense features need a ResNet or a plain ViT; {clip.name} is neither."
+            )
+        super().__init__(clip)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return F.normalize(self.tower.dense(pixels), dim=-1)
+
+
+class Prompted(Encoder):
+    """Normalised features under image prompts that have been learned and no longer change."""
+
+    def __init__(self, clip: Clip, prompts: Sequence[Tensor]) -> None:
+        super().__init__(clip)
+        self.prompts = nn.Parameter(torch.stack(list(prompts)).detach(), requires_grad=False)
+        content = hashlib.sha256(self.prompts.cpu().numpy().tobytes()).hexdigest()
+        self.kind = f"prompted {tuple(self.prompts.shape)} {content}"
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return F.normalize(self.tower(pixels, self.prompts.unbind()), dim=-1)
+
+
+class Pixels(Encoder):
+    """While image prompts are being learned, none of it can be computed ahead."""
+
+    kind = "pixels"
+    storable = False
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return pixels

@@ -1,0 +1,132 @@
+"""CLIP's image towers: pooled features, dense features, and prompts for ViTs."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.fusion import fuse_conv_bn_eval
+
+from idapl.backbone.block import Block
+from idapl.backbone.linear import FrozenLinear, projection
+
+# Rows of a dense feature map: CLIP's own pooled feature, the same pooled without a ResNet's
+# positional embedding (TaI-DPT's choice), and one row for each cell of the image.
+POOLED, POOLED_UNPLACED, CELLS = 0, 1, slice(2, None)
+
+
+class ImageTower(nn.Module):
+    """Any of open_clip's image towers, as it is: pixels to (images, features), not normalised."""
+
+    def __init__(self, visual: nn.Module) -> None:
+        super().__init__()
+        self.visual = visual
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self.visual(pixels)
+
+
+class VisionTransformer(nn.Module):
+    def __init__(self, visual: Any, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.width = visual.conv1.out_channels
+        self.patch = visual.conv1.kernel_size[0]
+        weight = visual.conv1.weight.flatten(1)
+        self.embed = FrozenLinear(weight, weight.new_zeros(self.width), dtype)
+        self.class_embedding, self.positions = visual.class_embedding, visual.positional_embedding
+        self.ln_pre = visual.ln_pre
+        self.head = nn.Sequential(visual.ln_post, projection(visual.proj))
+        self.blocks = nn.ModuleList(Block(block, dtype) for block in visual.transformer.resblocks)
+
+    def forward(self, pixels: Tensor, prompts: Sequence[Tensor] = ()) -> Tensor:
+        """`prompts[0]` (n, width) follows the patches; `prompts[i]` replaces it before block i."""
+        return self._pool(self._before_last(pixels, prompts))
+
+    def dense(self, pixels: Tensor) -> Tensor:
+        """Patches take the last block's value path, with neither residual nor MLP."""
+        x = self._before_last(pixels, ())
+        last = self.blocks[-1]
+        assert isinstance(last, Block)
+        pooled = self._pool(x)[:, None]
+        cells = self.head(last.values(x[:, 1:]))
+        return torch.cat([pooled, pooled, cells], dim=1)
+
+    def _pool(self, x: Tensor) -> Tensor:
+        return self.head(self.blocks[-1](x, keep=lambda x: x[:, 0]))
+
+    def _before_last(self, pixels: Tensor, prompts: Sequence[Tensor]) -> Tensor:
+        count = pixels.shape[0]
+        patches = pixels.unfold(2, self.patch, self.patch).unfold(3, self.patch, self.patch)
+        x = self.embed(patches.permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(1, 2))
+        x = torch.cat([self.class_embedding.expand(count, 1, -1), x], dim=1)
+        tokens = x.shape[1]
+        x = x + _resized(self.positions, tokens - 1)
+        if prompts:
+            x = torch.cat([x, prompts[0].expand(count, -1, -1)], dim=1)
+        x = self.ln_pre(x)
+        for depth, block in enumerate(self.blocks[:-1], start=1):
+            x = block(x)
+            if depth < len(prompts):
+                x = torch.cat([x[:, :tokens], prompts[depth].expand(count, -1, -1)], dim=1)
+        return x
+
+
+class ResNet(nn.Module):
+    def __init__(self, visual: Any, dtype: torch.dtype) -> None:
+        super().__init__()
+        stem = [getattr(visual, f"{part}{i}") for i in (1, 2, 3) for part in ("conv", "bn", "act")]
+        stages = [getattr(visual, f"layer{i}") for i in (1, 2, 3, 4)]
+        self.trunk = nn.Sequential(*stem, visual.avgpool, *stages)
+        _fold_batch_norms(self.trunk)
+        self.trunk.to(dtype=dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        pool = visual.attnpool
+        self.heads, self.positions = pool.num_heads, pool.positional_embedding
+        self.query, self.key, self.value, self.out = (
+            FrozenLinear(layer.weight, layer.bias, dtype)
+            for layer in (pool.q_proj, pool.k_proj, pool.v_proj, pool.c_proj)
+        )
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        x = self._tokens(pixels)
+        return self._pool(x + _resized(self.positions, x.shape[1] - 1))[:, 0]
+
+    def dense(self, pixels: Tensor) -> Tensor:
+        """Cells take the attention pool's value and output layers, without attention."""
+        x = self._tokens(pixels)
+        pooled = self._pool(x + _resized(self.positions, x.shape[1] - 1))
+        return torch.cat([pooled, self._pool(x), self.out(self.value(x[:, 1:])).float()], dim=1)
+
+    def _tokens(self, pixels: Tensor) -> Tensor:
+        """The last stage's mean, then its cells: (images, 1 + cells, channels)."""
+        pixels = pixels.to(self.out.weight.dtype, memory_format=torch.channels_last)
+        cells = self.trunk(pixels).flatten(2).transpose(1, 2).float()
+        return torch.cat([cells.mean(1, keepdim=True), cells], dim=1)
+
+    def _pool(self, x: Tensor) -> Tensor:
+        q, k, v = (
+            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+            for part in (self.query(x[:, :1]), self.key(x), self.value(x))
+        )
+        return self.out(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)).float()
+
+
+def _resized(positions: Tensor, cells: int) -> Tensor:
+    """Positional embeddings (1 + side², width), with their grid resized to `cells`."""
+    if len(positions) == 1 + cells:
+        return positions
+    side = math.isqrt(len(positions) - 1)
+    grid = F.interpolate(
+        positions[1:].T.reshape(1, -1, side, side), math.isqrt(cells), mode="bicubic"
+    )
+    return torch.cat([positions[:1], grid[0].flatten(1).T])
+
+
+def _fold_batch_norms(trunk: nn.Module) -> None:
+    for parent in list(trunk.modules()):
+        children = list(parent.named_children())
+        for (first, conv), (second, norm) in zip(children, children[1:], strict=False):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(parent, first, fuse_conv_bn_eval(conv, norm))
+                setattr(parent, second, nn.Identity())

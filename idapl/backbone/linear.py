@@ -1,0 +1,68 @@
+"""The frozen matrix products in which nearly all the time is spent."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+# PyTorch's default fp32 product runs at 25-40 % of oneDNN's rate on AMD processors. These
+# operators are the ones that torch.compile itself emits for frozen weights.
+_ONEDNN = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+
+
+def _onednn_takes(dtype: torch.dtype) -> bool:
+    if dtype == torch.bfloat16:
+        return _ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return _ONEDNN and dtype == torch.float32
+
+
+class FrozenLinear(nn.Module):
+    """x Wᵀ + b, optionally followed by SiLU, in the precision of W."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype, silu: bool = False):
+        super().__init__()
+        self.register_buffer("weight", weight.to(dtype))
+        self.register_buffer("bias", bias.to(dtype))
+        self.silu = silu
+        self.portable = False  # True keeps to operators that every exporter knows
+        self._laid_out: dict[bool, Tensor] = {}
+
+    def forward(self, x: Tensor) -> Tensor:
+        x = x.to(self.weight.dtype)
+        if self.portable or not (x.is_cpu and _onednn_takes(x.dtype)):
+            y = F.linear(x, self.weight, self.bias)
+        elif x.requires_grad:
+            y = _OneDnnLinear.apply(x, self)
+        else:
+            return self.multiply(x, then="swish" if self.silu else "none")
+        return F.silu(y) if self.silu else y
+
+    def multiply(self, x: Tensor, backward: bool = False, then: str = "none") -> Tensor:
+        if backward not in self._laid_out:
+            weight = self.weight.T.contiguous() if backward else self.weight
+            self._laid_out[backward] = torch.ops.mkldnn._reorder_linear_weight(weight, None)
+        bias = None if backward else self.bias
+        return torch.ops.mkldnn._linear_pointwise(x, self._laid_out[backward], bias, then, [], "")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_laid_out": {}}  # oneDNN's layouts cannot be copied
+
+
+def projection(matrix: Tensor) -> FrozenLinear:
+    """A tower's last step, x @ matrix. It is cheap, so it stays in fp32."""
+    return FrozenLinear(matrix.T.contiguous(), matrix.new_zeros(matrix.shape[1]), torch.float32)
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, layer: FrozenLinear) -> Tensor:
+        ctx.layer = layer
+        return layer.multiply(x)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return ctx.layer.multiply(grad.contiguous(), backward=True), None

@@ -1,0 +1,1 @@
+"""The command lines: `idapl`, CoOp's `train.py`, and what the shell scripts call."""

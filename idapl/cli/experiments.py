@@ -1,0 +1,48 @@
+"""`idapl run` and `idapl report`."""
+
+import logging
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from idapl.experiments.reports.formats import render
+from idapl.experiments.reports.tables import read_tables
+from idapl.logs import Console, logging_to
+
+
+def run(options: Namespace) -> int:
+    from idapl.experiments import planning, sweep  # imports torch, which a report does not need
+
+    out = Path(options.out)
+    settings = options.settings | ({"DATASET.ROOT": options.root} if options.root else {})
+    jobs = planning.plan(
+        options.protocol, out, options.data, options.method, options.seed, settings
+    )
+    if options.dry_run:
+        for job in jobs:
+            done = sum((Path(cell.test["OUTPUT_DIR"]) / "results.json").exists() for cell in job)
+            print(f"{sweep.describe(job)}: {done} of {len(job)} evaluations done")
+        print(f"{len(jobs)} runs.")
+        for path in sweep.missing_data(jobs):
+            print(f"Missing: {path}")
+        return 0
+    with logging_to(Console(), logging.INFO):
+        in_turn = options.ray is None
+        failures = (
+            sweep.run_in_turn(jobs) if in_turn else sweep.run_on_ray(jobs, options.ray or None)
+        )
+    if any((out / options.protocol).rglob("results.json")):
+        print(f"\n{render(read_tables(out / options.protocol), 'terminal')}")
+    for failure in failures:
+        print(f"error: {failure}", file=sys.stderr)
+    return int(bool(failures))
+
+
+def report(options: Namespace) -> None:
+    from idapl.experiments.reports.plots import plot_tables
+
+    folder = Path(options.folder)
+    tables = read_tables(folder)
+    print(render(tables, options.format))
+    for path in plot_tables(tables, Path(options.plots or folder / "plots")):
+        print(f"Plot: {path}", file=sys.stderr)

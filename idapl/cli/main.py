@@ -1,0 +1,148 @@
+"""The `idapl` command. Commands are imported when run, so that `--help` loads no torch."""
+
+import argparse
+import importlib
+import logging
+import os
+import re
+import sys
+from collections.abc import Callable, Sequence
+
+import idapl
+from idapl.errors import IdaplError
+from idapl.experiments.protocols import PROTOCOLS
+
+_SETTINGS = "Any setting may follow as KEY VALUE, for example OPTIM.MAX_EPOCH 20."
+_DATA = "a folder per class, a CSV file of path and label, or a benchmark's name"
+_KEY = re.compile(r"[A-Z_]+(\.\w+)+|SEED|USE_CUDA|RESUME|VERBOSE")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    settings = _take_settings(words) if words[:1] in (["train"], ["eval"], ["run"]) else {}
+    options = _parser().parse_args(words)
+    options.settings = settings
+    module, function = options.handler.split(":")
+    return guarded(
+        lambda: getattr(importlib.import_module(f"idapl.cli.{module}"), function)(options)
+    )
+
+
+def guarded(command: Callable[[], int | None]) -> int:
+    """The command's exit code. A user's mistake is one message, without a traceback."""
+    logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    try:
+        return command() or 0
+    except BrokenPipeError:  # as in `idapl predict ... | head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
+    except (IdaplError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nInterrupted. Repeat the command to go on from here.", file=sys.stderr)
+        return 130
+
+
+def _take_settings(words: list[str]) -> dict[str, str]:
+    """Removes the KEY VALUE pairs, which argparse would hand to a list-valued option."""
+    settings, at = {}, 1
+    while at < len(words) - 1:
+        is_value = words[at - 1].startswith("--") and words[at - 1] not in _FLAGS
+        if _KEY.fullmatch(words[at]) and not is_value and not os.path.exists(words[at]):
+            settings[words[at]] = words[at + 1]
+            del words[at : at + 2]
+        else:
+            at += 1
+    return settings
+
+
+_FLAGS = ("--json", "--dry-run", "--ray")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("idapl", description="Adapt CLIP by prompt learning.")
+    parser.add_argument("--version", action="version", version=idapl.__version__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, handler: str, about: str, more: str = "") -> Callable[..., object]:
+        sub = commands.add_parser(
+            name,
+            help=about,
+            description=about,
+            epilog=more,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+        )
+        sub.set_defaults(handler=handler)
+        return sub.add_argument
+
+    def root(add: Callable[..., object]) -> None:
+        add("--root", help="folder of the benchmarks (default: $DATA, else ./data)")
+
+    def saved_run(add: Callable[..., object]) -> None:
+        add("run", metavar="RUN", help="a run's folder, or its model.safetensors")
+        add("--backbone", help="where the run's CLIP weights are, if they have moved")
+        add("--json", action="store_true", help="print JSON")
+
+    add = command("train", "models:train", "train on images or captions, and test", _SETTINGS)
+    add("data", metavar="DATA", help=f"{_DATA}; or a file of captions")
+    add("--out", metavar="RUN", required=True, help="folder for the model and its results")
+    add("--method", metavar="NAME", help="default: CoOpIDAPL; for captions, TaIDPT")
+    add("--shots", metavar="N", type=int, help="images a class (default: all; benchmarks: 16)")
+    add("--seed", metavar="N", type=int, help="default: 1")
+    add("--backbone", metavar="NAME", help="ViT-B/16, RN50, ARCHITECTURE:TAG, or a file")
+    add("--descriptions", metavar="FILE", help="JSON: sentences that describe each class")
+    add("--classes", metavar="FILE", help="one class name a line; needed with captions")
+    add("--synonyms", metavar="FILE", help="one line of terms for each class")
+    add("--config", metavar="RECIPE", help="a YAML file, or the name of a method's recipe")
+    root(add)
+
+    add = command("eval", "models:evaluate", "score a run on labelled images", _SETTINGS)
+    saved_run(add)
+    add("data", metavar="DATA", help=_DATA)
+    add("--out", metavar="DIR", help="folder for the results (default: under RUN/eval)")
+    add("--descriptions", metavar="FILE", help="JSON, for methods that read them of new classes")
+    root(add)
+
+    add = command("predict", "predict:predict", "label images")
+    saved_run(add)
+    add("images", metavar="IMAGE", nargs="+", help="files or folders")
+    add("--classes", metavar="NAME", nargs="+", help="trained, new or mixed; or one .txt file")
+    add("--descriptions", metavar="FILE", help="JSON, for methods that read them of new classes")
+    add("--top-k", "--top", metavar="K", type=int, help="classes to show (default: 3)")
+    add("--csv", action="store_true", help="print CSV")
+
+    saved_run(command("inspect", "models:inspect", "show a run's settings and nearest words"))
+
+    add = command("ensemble", "models:ensemble", "join two multi-label runs")
+    add("runs", metavar="RUN", nargs=2, help="trained on images; trained on captions")
+    add("data", metavar="DATA", help="its training images give score ranges and thresholds")
+    add("--out", metavar="RUN", required=True)
+    add("--weight", type=float, default=0.6, help="of the first run (default: 0.6)")
+    root(add)
+
+    listing = "\n".join(f"  {name:15}{protocol.about}" for name, protocol in PROTOCOLS.items())
+    add = command("run", "experiments:run", "run a paper's experiment", f"{listing}\n\n{_SETTINGS}")
+    add("protocol", metavar="PROTOCOL")
+    add("--data", metavar="NAME", nargs="+", default=(), help="default: the paper's data sets")
+    add("--method", metavar="NAME", nargs="+", default=(), help="default: CoOpIDAPL")
+    add("--seed", metavar="N", nargs="+", type=int, default=(1, 2, 3), help="default: 1 2 3")
+    add("--out", metavar="DIR", required=True)
+    add("--dry-run", action="store_true", help="list the runs and any missing data")
+    add("--ray", metavar="ADDRESS", nargs="?", const="", help="spread the runs over a Ray cluster")
+    root(add)
+
+    add = command("report", "experiments:report", "tables and plots of the results in a folder")
+    add("folder", metavar="DIR")
+    add("--format", choices=("terminal", "markdown", "csv", "latex"), default="terminal")
+    add("--plots", metavar="DIR", help="folder for the plots (default: DIR/plots)")
+
+    add = command("data", "data:data", "list, download or check the benchmarks")
+    add("action", choices=("list", "get", "check"))
+    add("names", metavar="NAME", nargs="*")
+    root(add)
+
+    add = command("coop", "checkout:launch", "run a CoOp checkout's train.py with our trainers")
+    add("checkout", metavar="CHECKOUT", help="a CoOp, MaPLe or PromptSRC folder")
+    add("arguments", nargs=argparse.REMAINDER, help="for its train.py")
+    return parser

@@ -1,0 +1,85 @@
+"""`idapl train`, `eval`, `inspect` and `ensemble`."""
+
+import json
+import logging
+import sys
+from argparse import Namespace
+from pathlib import Path
+
+from tabulate import tabulate
+
+from idapl import api
+from idapl.experiments.reports.plots import plot_confusion
+from idapl.logs import Console, logging_to
+from idapl.text import printable
+
+
+def train(options: Namespace) -> None:
+    names = ("method", "shots", "seed", "backbone", "descriptions", "classes", "synonyms")
+    arguments = {name: getattr(options, name) for name in (*names, "config", "root", "settings")}
+    api.train(options.data, options.out, **arguments)
+    print(f"The model is in {options.out}. Next: idapl predict {options.out} IMAGE...")
+
+
+def evaluate(options: Namespace) -> None:
+    with logging_to(Console(sys.stderr if options.json else None), logging.INFO):
+        results = api.load(
+            options.run, backbone=options.backbone, settings=options.settings
+        ).evaluate(
+            options.data,
+            out=options.out,
+            descriptions=options.descriptions,
+            root=options.root,
+            settings=options.settings,
+        )
+    folder = Path(results["folder"])
+    if "confusion" in results:
+        plot_confusion(results, folder / "confusion.png")
+    if options.json:
+        print(json.dumps({k: v for k, v in results.items() if k not in ("training", "identity")}))
+        return
+    rows = [row | {"class": printable(row["class"])} for row in results["per_class"]]
+    print(tabulate(rows, headers="keys", floatfmt=".1f", disable_numparse=[0]))
+    if "micro_f1" in results:
+        print(
+            f"F1 at the stored thresholds: micro {results['micro_f1']:.1f}%, macro {results['macro_f1']:.1f}%"
+        )
+    print(f"Written to {folder}: {', '.join(sorted(p.name for p in folder.glob('[!.]*.*')))}")
+
+
+def inspect(options: Namespace) -> None:
+    classifier = api.load(options.run, backbone=options.backbone)
+    words = classifier.nearest_words()
+    if options.json:
+        print(
+            json.dumps(
+                {
+                    "settings": classifier.settings,
+                    "classes": classifier.classes,
+                    "nearest_words": words,
+                }
+            )
+        )
+        return
+    print(
+        tabulate(
+            [(key, str(value)) for key, value in classifier.settings.items()], ["Setting", "Value"]
+        )
+    )
+    print(
+        printable(f"\n{len(classifier.classes)} classes: {', '.join(classifier.classes)}"[1:]),
+        end="\n\n",
+    )
+    rows = [
+        (printable(name), number, printable(", ".join(nearest)))
+        for name, vectors in words.items()
+        for number, nearest in enumerate(vectors, start=1)
+    ]
+    if rows:
+        print(tabulate(rows, ["Vector", "#", "Nearest words"], disable_numparse=True))
+
+
+def ensemble(options: Namespace) -> None:
+    first, second = options.runs
+    api.ensemble(first, second, options.data, options.out, weight=options.weight, root=options.root)
+    print(f"The ensemble is in {options.out}. Next: idapl eval {options.out} DATA")

@@ -1,0 +1,1 @@
+"""Benchmarks, users' own images, captions, descriptions, downloads and stored features."""

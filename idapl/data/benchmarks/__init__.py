@@ -1,0 +1,1 @@
+"""The public benchmarks: their cards, their layouts on disk and their downloads."""

@@ -1,0 +1,71 @@
+"""Files of captions, class names and synonyms."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from idapl.categories import Category
+from idapl.errors import IdaplError
+from idapl.files import read_json, read_text
+
+CAPTION_SUFFIXES = {".txt", ".json", ".jsonl"}
+
+
+def read_captions(path: Path) -> list[str]:
+    """COCO's JSON, Localized Narratives' JSONL, or plain text with one caption a line."""
+    suffix = path.suffix.casefold()
+    if suffix == ".json":
+        content = read_json(path)
+        entries = content.get("annotations") if isinstance(content, dict) else None
+        if not isinstance(entries, list):
+            raise IdaplError(f'{path}: expected COCO\'s format, with a list of "annotations".')
+        return [_caption(e, f"{path}, annotation {n}") for n, e in enumerate(entries, start=1)]
+    if suffix != ".jsonl":
+        return [line for _, line in _lines(path)]
+    captions = []
+    for origin, line in _lines(path):
+        try:
+            captions.append(_caption(json.loads(line), origin))
+        except json.JSONDecodeError as error:
+            raise IdaplError(f"{origin}: not valid JSON ({error.msg}).") from None
+    return captions
+
+
+def read_classes(path: Path) -> list[Category]:
+    classes: dict[str, Category] = {}
+    for origin, line in _lines(path):
+        category = Category.named(line)
+        if classes.setdefault(category.key, category) is not category:
+            raise IdaplError(f"{origin}: {line!r} is listed twice.")
+    if not classes:
+        raise IdaplError(f"{path}: expected one class name a line.")
+    return list(classes.values())
+
+
+def read_synonyms(path: Path, classes: Sequence[Category] | None = None) -> list[list[str]]:
+    """One line a class, in class order: `bicycle, bike` or `{'bicycle','bike'}`."""
+    terms = []
+    for origin, line in _lines(path):
+        if line.startswith("{") != line.endswith("}"):
+            raise IdaplError(f"{origin}: unmatched brace.")
+        parts = (part.strip(" \t'\"‘’“”") for part in re.split("[,;\t]", line.strip("{}")))
+        terms.append([part for part in parts if part])
+    if classes is not None and len(terms) != len(classes):
+        raise IdaplError(
+            f"{path}: {len(terms)} lines for {len(classes)} classes. Write one line a class, in "
+            "class order; for a class without synonyms, repeat its name."
+        )
+    return terms
+
+
+def _caption(entry: object, origin: str) -> str:
+    if not isinstance(entry, dict) or not isinstance(entry.get("caption"), str):
+        raise IdaplError(f'{origin}: no "caption" text.')
+    return entry["caption"].strip()
+
+
+def _lines(path: Path) -> Iterator[tuple[str, str]]:
+    for number, line in enumerate(read_text(path).split("\n"), start=1):
+        if line.strip():
+            yield f"{path}, line {number}", line.strip()

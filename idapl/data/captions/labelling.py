@@ -1,0 +1,58 @@
+"""From a file of captions to labelled training texts."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from open_clip.zero_shot_metadata import OPENAI_IMAGENET_TEMPLATES
+
+from idapl.categories import DEFAULT_TEMPLATE
+from idapl.data.captions.files import read_captions
+from idapl.data.captions.nouns import NounFilter
+from idapl.data.dataset import Caption, Dataset
+from idapl.errors import IdaplError
+from idapl.progress import progress
+
+
+def with_captions(
+    dataset: Dataset, path: Path, synonyms: Sequence[Sequence[str]], per_class: int = 0
+) -> Dataset:
+    """The data set, to be trained on the captions that mention its classes, and on templates."""
+    classes = dataset.classes
+    labels_of = NounFilter([[c.name, *more] for c, more in zip(classes, synonyms, strict=True)])
+    texts, captions = read_captions(path), []
+    with progress("Labelling captions", len(texts), "caption") as bar:
+        for text in texts:
+            if labels := labels_of(text):
+                captions.append(Caption(text, labels))
+            bar.update()
+    if not captions:
+        raise IdaplError(
+            f"{path}: none of its {len(texts)} captions mentions a class, such as "
+            f"{classes[0].name!r}. Add synonyms, or use other captions."
+        )
+    if per_class:
+        captions = _capped(captions, per_class)
+    counts = Counter(label for caption in captions for label in caption.labels)
+    tally = ", ".join(f"{c.name} {counts[label]}" for label, c in enumerate(classes))
+    dataset = dataset.noting(f"Kept {len(captions)} of {len(texts)} captions. By class: {tally}.")
+    if absent := [c.name for label, c in enumerate(classes) if not counts[label]]:
+        dataset = dataset.noting(f"No caption mentions {', '.join(absent)}: only templates do.")
+
+    templates = [*OPENAI_IMAGENET_TEMPLATES, *[DEFAULT_TEMPLATE.format] * 9]
+    captions += [Caption(fill(c.text), (n,)) for n, c in enumerate(classes) for fill in templates]
+    return dataclasses.replace(dataset, captions=captions, train=(), val=())
+
+
+def _capped(captions: list[Caption], limit: int) -> list[Caption]:
+    """Counts each caption towards its rarest label, and keeps each label's first `limit`."""
+    counts = Counter(label for caption in captions for label in caption.labels)
+    taken: Counter[int] = Counter()
+    kept = []
+    for caption in captions:
+        rarest = min(caption.labels, key=counts.__getitem__)
+        taken[rarest] += 1
+        if taken[rarest] <= limit:
+            kept.append(caption)
+    return kept

@@ -1,0 +1,50 @@
+"""Captions as a method reads them: the frozen text tower's state at every token, stored."""
+
+from collections.abc import Iterator, Sequence
+
+import torch
+
+from idapl.backbone.clip import Clip
+from idapl.backbone.text import TokenStates
+from idapl.batching import chunks
+from idapl.data.store import Store
+from idapl.files import digest
+
+MEMORY = 1 << 30  # bytes of states to keep at hand; the rest are read from the store when needed
+
+
+class CaptionReader:
+    def __init__(self, clip: Clip) -> None:
+        self.clip = clip
+        self.store = Store(clip.fingerprint, clip.precision, "captions")
+        self.at_hand: dict[str, torch.Tensor] = {}
+        self.room = MEMORY
+
+    def batches(self, texts: Sequence[str], size: int) -> Iterator[TokenStates]:
+        for batch in chunks(texts, size):
+            states = self._states(batch)
+            lengths = torch.tensor([len(state) for state in states], device=self.clip.device)
+            yield TokenStates(torch.cat(states).to(self.clip.device).float(), lengths)
+
+    def _states(self, texts: Sequence[str]) -> list[torch.Tensor]:
+        found = {
+            text: self.at_hand[text] if text in self.at_hand else self.store.get(_key(text))
+            for text in texts
+        }
+        if any(states is None for states in found.values()):
+            # Rounding depends on how rows are packed, so a half-stored batch is encoded whole.
+            tokens = [self.clip.text.sentence(text) for text in found]
+            encoded = self.clip.text.states(tokens).half().cpu().split([len(t) for t in tokens])
+            for text, fresh in zip(list(found), encoded, strict=True):
+                if found[text] is None:
+                    found[text] = fresh.clone()
+                    self.store.put(_key(text), fresh)
+        for text, states in found.items():
+            if states is not None and text not in self.at_hand and states.nbytes <= self.room:
+                self.at_hand[text] = states
+                self.room -= states.nbytes
+        return [found[text] for text in texts]  # type: ignore[misc]
+
+
+def _key(text: str) -> str:
+    return digest(text)[:32]

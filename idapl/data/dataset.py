@@ -1,0 +1,76 @@
+"""A data set in memory: classes, and lists of labelled images or captions."""
+
+import dataclasses
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import torch
+from torch import Tensor
+
+from idapl.categories import Category
+
+
+class Sample(NamedTuple):
+    path: Path
+    labels: tuple[int, ...]  # exactly one, unless the data set is multi-label
+
+
+class Caption(NamedTuple):
+    text: str
+    labels: tuple[int, ...]
+
+
+Item = TypeVar("Item", Sample, Caption)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    name: str
+    classes: Sequence[Category]
+    train: Sequence[Sample] = ()
+    val: Sequence[Sample] = ()
+    test: Sequence[Sample] = ()
+    captions: Sequence[Caption] = ()  # when there are any, they take the place of `train`
+    multi_label: bool = False
+    as_displayed: bool = False  # False reads images exactly as CoOp does
+    official: bool | None = None  # whether a benchmark has its official split
+    held_out: bool = False  # whether the test part was set aside here
+    trained_on: bool = False  # whether the model under test has seen the test part
+    family: Sequence[Category] = ()  # every class of the namespace, where `classes` is a part
+    notes: tuple[str, ...] = ()  # what the user should be told about how it was read
+
+    def noting(self, note: str) -> "Dataset":
+        return dataclasses.replace(self, notes=(*self.notes, note))
+
+    def only(self, labels: Sequence[int]) -> "Dataset":
+        """These classes alone, renumbered from zero."""
+        renumbered = {old: new for new, old in enumerate(labels)}
+
+        def kept(items: Sequence[Item]) -> list[Item]:
+            narrowed = (
+                item._replace(labels=tuple(renumbered[n] for n in item.labels if n in renumbered))
+                for item in items
+            )
+            return [item for item in narrowed if item.labels or self.multi_label]
+
+        return dataclasses.replace(
+            self,
+            classes=[self.classes[label] for label in labels],
+            family=self.family or self.classes,
+            train=kept(self.train),
+            val=kept(self.val),
+            test=kept(self.test),
+            captions=[caption for caption in kept(self.captions) if caption.labels],
+        )
+
+    def targets(self, items: Sequence[Sample] | Sequence[Caption]) -> Tensor:
+        """(items,) class numbers or, if multi-label, (items, classes) of 0 and 1."""
+        labels = torch.tensor([n for item in items for n in item.labels], dtype=torch.long)
+        if not self.multi_label:
+            return labels
+        rows = torch.tensor([i for i, item in enumerate(items) for _ in item.labels]).long()
+        targets = torch.zeros(len(items), len(self.classes), dtype=torch.int8)
+        targets[rows, labels] = 1
+        return targets

@@ -1,0 +1,48 @@
+"""Stored features: one small file for each, named by everything that decides its value."""
+
+import logging
+import zlib
+from pathlib import Path
+
+import safetensors.torch
+from torch import Tensor
+
+from idapl.files import cache_folder, digest, write_atomically
+
+logger = logging.getLogger(__name__)
+
+
+class Store:
+    """Needs no lock: an entry appears whole or not at all, and two writers write the same."""
+
+    def __init__(self, *recipe: object) -> None:
+        """`recipe` is what all entries share: weights, precision, preprocessing."""
+        self.folder = cache_folder() / digest(*recipe)[:24]
+        self.writable = True
+
+    def get(self, key: str) -> Tensor | None:
+        """None if the entry is missing or damaged."""
+        try:
+            content = self._path(key).read_bytes()
+        except OSError:
+            return None
+        if content[:4] != _checksum(key, content[4:]):
+            return None
+        return safetensors.torch.load(content[4:])["features"]
+
+    def put(self, key: str, features: Tensor) -> None:
+        if not self.writable:
+            return
+        content = safetensors.torch.save({"features": features.contiguous()})
+        try:
+            write_atomically(self._path(key), _checksum(key, content) + content)
+        except OSError as error:  # a full or read-only disk costs time, not the run
+            self.writable = False
+            logger.warning(f"Features are not being stored ({error}). Set IDAPL_CACHE.")
+
+    def _path(self, key: str) -> Path:
+        return self.folder / key[:2] / key[2:]
+
+
+def _checksum(key: str, content: bytes) -> bytes:
+    return zlib.crc32(content, zlib.crc32(key.encode())).to_bytes(4, "little")

@@ -1,0 +1,1 @@
+"""Training, evaluation and saved models, the same for every method and under both hosts."""

@@ -1,0 +1,85 @@
+"""Scores a model on labelled images."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from idapl.categories import BARE, Category, resolve
+from idapl.config.tree import Config
+from idapl.data.dataset import Dataset, Sample
+from idapl.engine import metrics
+from idapl.engine.configuration import backbone, configure, recipe
+from idapl.engine.model import Model, build_method
+from idapl.engine.saving import Scoring
+from idapl.engine.thresholds import thresholds_for
+from idapl.errors import IdaplError
+from idapl.progress import progress
+
+Observer = Callable[[Tensor, Tensor], None]  # is shown each batch's scores and targets
+
+
+def images_of(dataset: Dataset, split: str) -> Sequence[Sample]:
+    samples = dataset.val if split == "val" else dataset.test
+    if not samples:
+        raise IdaplError(f"{dataset.name} has no {split} images.")
+    return samples
+
+
+def classes_of(dataset: Dataset, model: Scoring) -> list[Category]:
+    """A user's images are scored against all that the model knows, even classes they lack."""
+    classes = resolve(dataset.classes, model.classes)
+    if dataset.classes[0].namespace != BARE or dataset.family or dataset.multi_label:
+        return classes
+    listed = {category.identity for category in classes}
+    others = [category for category in model.classes if category.identity not in listed]
+    return classes + others if len(others) < len(model.classes) else classes
+
+
+def evaluate(
+    model: Scoring,
+    dataset: Dataset,
+    split: str,
+    classes: Sequence[Category] | None = None,
+    observer: Observer | None = None,
+) -> dict[str, Any]:
+    samples, classes = images_of(dataset, split), classes or classes_of(dataset, model)
+    targets, kept = dataset.targets(samples), []
+    with progress("Scoring", len(samples), "image") as bar:
+        done = 0
+        for scores in model.score_files([s.path for s in samples], classes, dataset.as_displayed):
+            if not scores.isfinite().all():
+                raise IdaplError("The model's scores are not finite. Try MODEL.PRECISION fp32.")
+            if observer:
+                observer(scores, targets[done : done + len(scores)])
+            kept.append(scores if dataset.multi_label else scores.argmax(1))
+            done += len(scores)
+            bar.update(len(scores))
+    outputs, names = torch.cat(kept), [category.name for category in classes]
+    if not dataset.multi_label:
+        return metrics.classification(metrics.confusion_matrix(outputs, targets, len(names)), names)
+    if model.thresholds is None:  # a single-label model decides on its best class alone
+        decisions = outputs == outputs.amax(1, keepdim=True)
+    else:
+        decisions = outputs > thresholds_for(classes, model.classes, model.thresholds)
+    return metrics.tagging(outputs, targets, decisions, names)
+
+
+def headline(results: dict[str, Any]) -> tuple[str, float]:
+    name = "mAP" if "mAP" in results else "accuracy"
+    return name, results[name]
+
+
+def zero_shot_model(cfg: Config, classes: Sequence[Category]) -> Model:
+    """The same backbone, device and precision, with nothing learned."""
+    clip = backbone(cfg)
+    same = {
+        "MODEL.BACKBONE.NAME": cfg.MODEL.BACKBONE.NAME,
+        "MODEL.PRECISION": clip.precision,
+        "USE_CUDA": cfg.USE_CUDA,
+        "INPUT.SIZE": (clip.image_size,) * 2,
+        "INPUT.PIXEL_MEAN": clip.mean,
+        "INPUT.PIXEL_STD": clip.std,
+    }
+    return Model(build_method(configure(recipe("ZeroshotCLIP"), same), classes))

@@ -1,0 +1,75 @@
+"""Accuracy, F1 and mAP, in percent."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def confusion_matrix(predicted: Tensor, truth: Tensor, classes: int) -> Tensor:
+    """Rows are true classes."""
+    return (truth * classes + predicted).bincount(minlength=classes**2).view(classes, classes)
+
+
+def classification(confusion: Tensor, names: Sequence[str]) -> dict[str, Any]:
+    hits, images = confusion.diag(), confusion.sum(1)
+    per_class = _precision_and_recall(hits, confusion.sum(0), images)
+    accuracy = 100 * hits.sum().item() / images.sum().item()
+    return {
+        "accuracy": accuracy,
+        "error_rate": 100 - accuracy,
+        "macro_f1": per_class["f1"][images > 0].mean().item(),
+        "correct": int(hits.sum()),
+        "total": int(images.sum()),
+        "per_class": _rows(names, per_class),
+        "confusion": [
+            [*cell, int(confusion[tuple(cell)])] for cell in confusion.nonzero().tolist()
+        ],
+    }
+
+
+def average_precisions(scores: Tensor, targets: Tensor) -> Tensor:
+    """Not interpolated. Tied scores share one rank; a class without positives scores 0."""
+    precisions = []
+    for column, truth in zip(scores.T, targets.T, strict=True):
+        every, positives = column.sort().values, column[truth == 1].sort().values
+        rank = len(every) - torch.searchsorted(every, positives)
+        hits = len(positives) - torch.searchsorted(positives, positives)
+        precisions.append(100 * (hits.double() / rank).sum() / max(1, len(positives)))
+    return torch.stack(precisions)
+
+
+def tagging(
+    scores: Tensor, targets: Tensor, decisions: Tensor, names: Sequence[str]
+) -> dict[str, Any]:
+    counts = (decisions & (targets == 1)).sum(0), decisions.sum(0), (targets == 1).sum(0)
+    per_class = {"AP": average_precisions(scores, targets)} | _precision_and_recall(*counts)
+    return {
+        "mAP": per_class["AP"].mean().item(),
+        "micro_f1": _precision_and_recall(*(count.sum() for count in counts))["f1"].item(),
+        "macro_f1": per_class["f1"].mean().item(),
+        "total": len(scores),
+        "per_class": _rows(names, per_class),
+    }
+
+
+def harmonic_mean(base: float, novel: float) -> float:
+    return 2 * base * novel / (base + novel) if base + novel else 0.0
+
+
+def _precision_and_recall(hits: Tensor, predicted: Tensor, images: Tensor) -> dict[str, Tensor]:
+    percent = 100 * hits.double()
+    return {
+        "precision": percent / predicted.clamp(min=1),
+        "recall": percent / images.clamp(min=1),
+        "f1": 2 * percent / (predicted + images).clamp(min=1),
+        "images": images,
+    }
+
+
+def _rows(names: Sequence[str], columns: dict[str, Tensor]) -> list[dict[str, Any]]:
+    return [
+        {"class": name} | {key: column[label].item() for key, column in columns.items()}
+        for label, name in enumerate(names)
+    ]

@@ -1,0 +1,163 @@
+"""Expands a protocol into independent jobs.
+
+    OUT/models/DATA/METHOD-HASH/seedN/             one training, shared by every row that needs it
+    OUT/PROTOCOL/DATA/ROW-HASH/COLUMN/seedN/       one evaluation
+
+HASH stands for the settings, so runs that differ never meet in one folder.
+"""
+
+import itertools
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from idapl.config.defaults import INCIDENTAL
+from idapl.config.tree import flatten
+from idapl.data.benchmarks.cards import find_card
+from idapl.engine.configuration import (
+    Settings,
+    changes_from_recipe,
+    configure,
+    recipe,
+    recipe_files,
+)
+from idapl.errors import IdaplError
+from idapl.experiments.protocols import Protocol, Row, protocol_named
+from idapl.files import data_root, digest
+from idapl.methods.registry import method_named
+
+_FILES = ("DESCRIPTIONS", "NAMES", "CAPTIONS", "CLASSES", "SYNONYMS", "NAME")
+
+
+@dataclass(frozen=True)
+class Stage:
+    """One training: a recipe, and what overrides it."""
+
+    recipe: Settings
+    overrides: Settings
+
+    @property
+    def folder(self) -> str:
+        return self.overrides["OUTPUT_DIR"]
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One figure of a table, for one seed."""
+
+    stages: Sequence[Stage]
+    weight: float | None  # of the last stage in an ensemble with the first
+    test: Settings
+    label: dict[str, Any]  # becomes "protocol" in results.json
+
+
+Job = list[Cell]  # cells that share a training, and so must not run at the same time
+
+
+def plan(
+    name: str,
+    out: Path,
+    data: Sequence[str] = (),
+    methods: Sequence[str] = (),
+    seeds: Sequence[int] = (1, 2, 3),
+    overrides: Settings | None = None,
+) -> list[Job]:
+    protocol = protocol_named(name)
+    if methods and all(row.method for row in protocol.rows):
+        fixed = {row.method for row in protocol.rows}
+        if not set(methods) <= fixed:
+            raise IdaplError(f"The rows of {name} fix its methods: {', '.join(sorted(fixed))}.")
+    overrides = _absolute(overrides or {})
+    data = [_absolute({"DATASET.NAME": entry})["DATASET.NAME"] for entry in data or protocol.data]
+    rows = {
+        _row_label(row, method): (row, method)
+        for row in protocol.rows
+        for method in ([row.method] if row.method else methods or protocol.methods)
+        if not row.takes or row.takes in overrides
+    }
+    sources = data[:1] if protocol.transfer else data
+    columns = [_title(entry) for entry in data] if protocol.transfer else protocol.columns
+    expected = {"rows": list(rows), "columns": columns, "seeds": list(seeds)}
+    expected["datasets"] = [_title(source) for source in sources]
+
+    jobs: dict[str, Job] = {}
+    for source, label, seed in itertools.product(sources, rows, dict.fromkeys(seeds)):
+        row, method = rows[label]
+        private = {other.takes for other in protocol.rows} - {row.takes}
+        given = {key: value for key, value in overrides.items() if key not in private}
+        run = {"DATASET.NAME": source, "SEED": seed}
+        stages = [_stage(protocol, row, method, given, run, out)]
+        if row.after:
+            stages.insert(0, _stage(protocol, row.after, row.after.method, given, run, out))
+            if row.weight is None:
+                start = {"MODEL.INIT_WEIGHTS": stages[0].folder}
+                stages[1] = Stage(stages[1].recipe, {**stages[1].overrides, **start})
+        own = _stage(
+            protocol, row, method, {k: given[k] for k in given.keys() & {row.takes}}, run, out
+        )
+        declared = changes_from_recipe(configure(own.recipe, own.overrides))
+        declared |= {"DATASET.NUM_SHOTS": own.overrides.get("DATASET.NUM_SHOTS", -1)}
+        declared |= {} if row.weight is None else {"weight": row.weight}
+        about = {"name": name, "dataset": _title(source), "row": label, "point": row.point}
+        about |= {"series": method, "declared": declared, "expected": expected}
+        folder = out.resolve() / name / _title(source) / f"{_slug(label)}-{_hash(given)}"
+        for number, column in enumerate(columns):
+            test = {
+                "DATASET.NAME": data[number] if protocol.transfer else source,
+                "DATASET.SUBSAMPLE_CLASSES": _CLASSES.get(column, "all"),
+                "OUTPUT_DIR": str(folder / column / f"seed{seed}"),
+            }
+            cell = Cell(stages, row.weight, test, about | {"column": column})
+            jobs.setdefault(stages[0].folder, []).append(cell)
+    return list(jobs.values())
+
+
+_CLASSES = {"base": "base", "novel": "new"}
+
+
+def _stage(
+    protocol: Protocol, row: Row, method: str, given: Settings, run: Settings, out: Path
+) -> Stage:
+    swept = {key: value for key, value in row.settings.items() if not key.startswith("MODEL.")}
+    overrides = {**protocol.settings, **row.settings, **given, **swept, **run}
+    train_on = overrides.get("DATASET.TRAIN_ON", "images")
+    special = [
+        name for name in recipe_files(method) if name.endswith(protocol.recipe_suffix or " ")
+    ]
+    base = recipe(method, next(iter(special), None), train_on)
+    cfg = flatten(configure(base, overrides))
+    unimportant = {*_UNHASHED, *method_named(method).scoring_keys, "SEED"}
+    name = f"{method}-{_hash({key: cfg[key] for key in cfg.keys() - unimportant})}"
+    folder = out.resolve() / "models" / _title(run["DATASET.NAME"]) / name / f"seed{run['SEED']}"
+    return Stage(base, overrides | {"OUTPUT_DIR": str(folder), "TEST.NO_TEST": True})
+
+
+_UNHASHED = {key for key in INCIDENTAL if not key.startswith(("MODEL.", "DATASET."))}
+_UNHASHED.add("DATASET.ROOT")
+
+
+def _absolute(settings: Settings) -> dict[str, Any]:
+    """Workers on other machines start in other folders."""
+    absolute = {**settings, "DATASET.ROOT": str(data_root(settings.get("DATASET.ROOT")).resolve())}
+    for key in {f"DATASET.{name}" for name in _FILES} & settings.keys():
+        if not find_card(str(settings[key])) and settings[key] and Path(settings[key]).exists():
+            absolute[key] = str(Path(settings[key]).resolve())
+    return absolute
+
+
+def _row_label(row: Row, method: str) -> str:
+    return row.label if row.method and not row.point else f"{method} {row.label}".strip()
+
+
+def _title(data: str) -> str:
+    return card.name if (card := find_card(data)) else Path(data).stem
+
+
+def _slug(label: str) -> str:
+    return re.sub(r"[^\w.]+", "_", label).strip("_")
+
+
+def _hash(settings: Settings) -> str:
+    return digest({key: str(settings[key]) for key in settings.keys() - {"DATASET.ROOT"}})[:6]

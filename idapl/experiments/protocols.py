@@ -1,0 +1,177 @@
+"""The papers' experiments, declared: which rows to train, and which columns to test them on."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from idapl.errors import unknown
+
+Settings = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Row:
+    label: str = ""
+    settings: Settings = field(default_factory=dict)
+    method: str = ""  # empty stands for each method asked for
+    point: tuple[str, float] | None = None  # its axis and its place in a plot
+    after: "Row | None" = None  # trained first; its weights start this row, or join its ensemble
+    weight: float | None = None  # of this row in an ensemble with `after`
+    takes: str = ""  # an override that is for this row alone; without it the row is left out
+
+
+@dataclass(frozen=True)
+class Protocol:
+    about: str
+    data: Sequence[str]
+    methods: Sequence[str] = ("CoOpIDAPL",)
+    rows: Sequence[Row] = (Row(),)
+    settings: Settings = field(default_factory=lambda: {"DATASET.NUM_SHOTS": 16})
+    columns: Sequence[str] = ("all",)  # which classes to test on
+    transfer: bool = False  # train on the first data set and test on each
+    recipe_suffix: str = ""  # of a recipe to prefer, where the method has one
+    bars: bool = False  # plot the rows side by side
+
+
+def sweep(axis: str, key: str, values: Sequence[float], **common: Any) -> list[Row]:
+    return [Row(f"{axis} {v:g}", {key: v}, point=(axis, v), **common) for v in values]
+
+
+ELEVEN = (
+    *("imagenet", "oxford_flowers", "fgvc_aircraft", "food101", "caltech101", "oxford_pets"),
+    *("stanford_cars", "sun397", "dtd", "eurosat", "ucf101"),
+)
+BASE: dict[str, Any] = {
+    "settings": {"DATASET.NUM_SHOTS": 16, "DATASET.SUBSAMPLE_CLASSES": "base"},
+    "columns": ("base", "novel", "all"),
+}
+TRANSFER: dict[str, Any] = {"transfer": True, "recipe_suffix": "_cross_datasets"}
+NO_UDID = {"TRAINER.IDAPL.DISCRIMINATOR": False}
+
+MULTI_LABEL = ("voc2007", "coco2014", "nuswide")
+TAI: dict[str, Any] = {"methods": (), "settings": {}}
+CAPTIONS = {"DATASET.TRAIN_ON": "captions"}
+TAI_DPT = Row("TaI-DPT", CAPTIONS, "TaIDPT")
+RN50 = {"MODEL.BACKBONE.NAME": "RN50"}
+LAION = {"MODEL.BACKBONE.NAME": "ViT-B-32:laion2b_s34b_b79k"}
+GLOBAL_ONLY = {"TRAINER.TAIDPT.LOCAL_WEIGHT": 0.0}
+TEMPLATE = "TRAINER.ZEROSHOT.TEMPLATE"
+
+PROTOCOLS = {
+    "base2new": Protocol("Table 1: train on base classes, test on novel ones", ELEVEN, **BASE),
+    "cross-dataset": Protocol("Table 2: train on the first data set", ELEVEN, **TRANSFER),
+    "ablation": Protocol(
+        "Table 3: IDAPL's parts, one by one",
+        ELEVEN,
+        rows=[
+            Row('"a photo of a"', {TEMPLATE: "a photo of a {}."}, "ZeroshotCLIP"),
+            Row("+ context", {}, "CoOp"),
+            Row("+ name residuals", NO_UDID | {"TRAINER.IDAPL.DESCRIPTIONS": False}, "CoOpIDAPL"),
+            Row("+ descriptions", NO_UDID, "CoOpIDAPL"),
+            Row("+ discriminator", {}, "CoOpIDAPL"),
+        ],
+        **BASE,
+    ),
+    "domain": Protocol(
+        "Table 4: ImageNet to its four variants",
+        ("imagenet", "imagenetv2", "imagenet_sketch", "imagenet_a", "imagenet_r"),
+        **TRANSFER,
+    ),
+    "few-shot": Protocol(
+        "1 to 16 shots of all classes",
+        ELEVEN,
+        rows=sweep("shots", "DATASET.NUM_SHOTS", (1, 2, 4, 8, 16)),
+        recipe_suffix="_few_shot",
+    ),
+    "sensitivity": Protocol(
+        "Figure 3: epochs, alpha and beta",
+        ("dtd", "stanford_cars", "food101"),
+        rows=[
+            *sweep("epochs", "OPTIM.MAX_EPOCH", (10, 25, 50, 100, 200), method="CoOp"),
+            *sweep("epochs", "OPTIM.MAX_EPOCH", (10, 25, 50, 100, 200)),
+            *sweep("alpha", "TRAINER.IDAPL.ALPHA", (0.05, 0.1, 0.2, 0.4)),
+            *sweep("beta", "TRAINER.IDAPL.BETA", (0.5, 2, 5, 10)),
+        ],
+        **BASE,
+    ),
+    "names": Protocol(
+        "Figure 1: a context learned beside poorer and richer class names",
+        ("fgvc_aircraft",),
+        rows=[
+            Row("code names", {"DATASET.NAMES": "codes"}, "CoOp"),
+            Row("original names", {}, "CoOp"),
+            Row("richer names", {}, "CoOp", takes="DATASET.NAMES"),
+            Row(
+                "refined names", {"TRAINER.CNOP.LEARN": "context"}, "CnOp", after=Row(method="CnOp")
+            ),
+        ],
+        bars=True,
+        **BASE,
+    ),
+    "views": Protocol(
+        "Stored views against a fresh view every epoch",
+        ("eurosat", "dtd"),
+        rows=[Row(f"views {v or 'fresh'}", {"DATALOADER.VIEWS": v}) for v in (1, 2, 4, 8, 16, 0)],
+        **BASE,
+    ),
+    "tai-losses": Protocol(
+        "TaI-DPT's Table A: three losses",
+        MULTI_LABEL,
+        rows=[
+            Row(loss, CAPTIONS | {"TRAINER.TAIDPT.LOSS": loss}, "TaIDPT")
+            for loss in ("bce", "asl", "ranking")
+        ],
+        **TAI,
+    ),
+    "tai-backbones": Protocol(
+        "TaI-DPT's Table B: another backbone",
+        MULTI_LABEL[:2],
+        rows=[Row("TaI-DPT", CAPTIONS | LAION, "TaIDPT")],
+        **TAI,
+    ),
+    "tai-images": Protocol(
+        "TaI-DPT's Table C: captions against labelled images",
+        MULTI_LABEL[:1],
+        rows=[
+            Row("zero-shot, dense", RN50 | {"TRAINER.ZEROSHOT.DENSE": True}, "ZeroshotCLIP"),
+            Row("TaI", CAPTIONS | GLOBAL_ONLY, "TaIDPT"),
+            TAI_DPT,
+            Row("images, global", GLOBAL_ONLY, "TaIDPT"),
+            Row("I-DPT", {}, "TaIDPT"),
+        ],
+        **TAI,
+    ),
+    "tai-templates": Protocol(
+        "TaI-DPT's Table D: a positive and a negative template",
+        MULTI_LABEL,
+        rows=[
+            Row("positive", RN50, "ZeroshotCLIP"),
+            Row("negative", RN50 | {TEMPLATE: "a photo without {}."}, "ZeroshotCLIP"),
+        ],
+        **TAI,
+    ),
+    "tai-ensemble": Protocol(
+        "TaI-DPT's Figure A: joined with few-shot CoOp-DPT, at weight lambda",
+        MULTI_LABEL[1:2],
+        rows=[
+            Row(f"lambda {w:g}", {"DATASET.NUM_SHOTS": 16}, "TaIDPT", ("lambda", w), TAI_DPT, w)
+            for w in (0, 0.2, 0.4, 0.6, 0.8, 1)
+        ],
+        **TAI,
+    ),
+    "tai-partial": Protocol(
+        "DualCoOp on half of the labels, alone and joined with TaI-DPT",
+        MULTI_LABEL,
+        rows=[
+            Row(label, {"DATASET.KNOWN_LABELS": 0.5}, "DualCoOp", after=TAI_DPT, weight=weight)
+            for label, weight in (("DualCoOp", 1.0), ("DualCoOp + TaI-DPT", 0.9))
+        ],
+        **TAI,
+    ),
+}
+
+
+def protocol_named(name: str) -> Protocol:
+    if name not in PROTOCOLS:
+        raise unknown("protocol", name, PROTOCOLS)
+    return PROTOCOLS[name]

@@ -1,0 +1,1 @@
+"""Tables and plots, made from `results.json` files alone. Nothing here imports torch."""

@@ -1,0 +1,123 @@
+"""Runs a protocol's jobs: in turn, or on Ray with one device each."""
+
+import logging
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from idapl.config.tree import Config, flatten
+from idapl.data.benchmarks.cards import find_card
+from idapl.data.benchmarks.downloads import missing, missing_file
+from idapl.data.loading import load_for_training
+from idapl.engine.configuration import configure, configure_recipe
+from idapl.engine.ensemble import fit_ensemble
+from idapl.engine.model import Model
+from idapl.engine.saving import Scoring
+from idapl.errors import IdaplError
+from idapl.experiments import runs
+from idapl.experiments.planning import Cell, Job
+from idapl.methods.registry import method_named
+
+logger = logging.getLogger(__name__)
+
+
+def run_job(job: Job) -> list[str]:
+    """Returns what failed. One cell's failure stops no other."""
+    models: dict[str, Model] = {}
+    failures = []
+    for cell in job:
+        try:
+            _run_cell(cell, models)
+        except Exception as error:
+            cause = str(error) if isinstance(error, IdaplError) else repr(error)
+            failures.append(f"{cell.test['OUTPUT_DIR']}: {cause}")
+            logger.error(f"Failed: {failures[-1]}", exc_info=not isinstance(error, IdaplError))
+    return failures
+
+
+def _run_cell(cell: Cell, models: dict[str, Model]) -> None:
+    members = []
+    for stage in cell.stages:
+        cfg = configure_recipe(stage.recipe, stage.overrides)
+        if (key := cfg.dump()) not in models:
+            models[key] = runs.train(cfg)[0]
+        members.append(models[key])
+    model: Scoring = members[-1]
+    if cell.weight is not None:
+        model = fit_ensemble(members[-1], members[0], cell.weight, load_for_training(cfg, True))
+    cfg = configure(flatten(cfg), cell.test)
+    runs.test(model, runs.load_for_testing(cfg, model), cfg, cell.label)
+
+
+def run_in_turn(jobs: Sequence[Job]) -> list[str]:
+    failures = []
+    for number, job in enumerate(jobs, start=1):
+        logger.info(f"\nRun {number} of {len(jobs)}: {describe(job)}")
+        failures += run_job(job)
+    return failures
+
+
+def run_on_ray(jobs: Sequence[Job], address: str | None) -> list[str]:
+    """Ray repeats the job of a worker that dies, and the job resumes from its last epoch."""
+    try:
+        import ray
+    except ImportError:
+        raise IdaplError('Ray is not installed. In the checkout: pip install ".[ray]"') from None
+    shared = {
+        name: str(Path(path).resolve()) for name in ["IDAPL_CACHE"] if (path := os.getenv(name))
+    }
+    try:
+        context = ray.init(address, runtime_env={"env_vars": shared})
+    except ConnectionError as error:
+        raise IdaplError(f"No Ray cluster answers at {address}: {error}") from None
+    with context:
+        nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        if any("GPU" in node for node in nodes):
+            device = {"num_gpus": 1}
+        else:  # a machine's processor is one device
+            device = {"num_cpus": min((int(n["CPU"]) for n in nodes if "CPU" in n), default=1)}
+        remote = ray.remote(max_retries=3, **device)(run_job)
+        pending = {remote.remote(job): job for job in jobs}
+        failures = []
+        while pending:
+            [done], _ = ray.wait(list(pending))
+            job = pending.pop(done)
+            try:
+                failures += ray.get(done)
+            except ray.exceptions.RayError as error:
+                failures.append(f"{describe(job)}: {error}")
+            logger.info(f"Run {len(jobs) - len(pending)} of {len(jobs)} ended: {describe(job)}")
+        return failures
+
+
+def describe(job: Job) -> str:
+    label, seed = job[0].label, job[0].stages[0].overrides["SEED"]
+    return f"{label['dataset']}, {label['row']}, seed {seed}"
+
+
+def missing_data(jobs: Sequence[Job]) -> list[Path]:
+    absent: dict[Path, None] = {}
+    for cell in (cell for job in jobs for cell in job):
+        for stage in cell.stages:
+            absent |= dict.fromkeys(_missing(configure(stage.recipe, stage.overrides), True))
+        absent |= dict.fromkeys(
+            _missing(configure(stage.recipe, stage.overrides, cell.test), False)
+        )
+    return list(absent)
+
+
+def _missing(cfg: Config, training: bool) -> Iterator[Path]:
+    node = cfg.DATASET
+    if not (card := find_card(node.NAME)):
+        yield from [] if Path(node.NAME).exists() else [Path(node.NAME)]
+        return
+    described = method_named(cfg.TRAINER.NAME).reads_descriptions(cfg, training)
+    captioned = node.TRAIN_ON == "captions"
+    for download in card.files:
+        yield from missing(download, Path(node.ROOT))
+    for extra in (
+        *[card.descriptions] * (described and not node.DESCRIPTIONS),
+        *[card.captions] * (captioned and not node.CAPTIONS),
+        *[card.synonyms] * (captioned and not node.SYNONYMS),
+    ):
+        yield from missing_file(extra, Path(node.ROOT)) if extra else []

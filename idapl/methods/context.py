@@ -1,0 +1,141 @@
+"""Prompts made of learned context vectors and a class name: the ground of most methods."""
+
+import functools
+import itertools
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from idapl.backbone.clip import Clip
+from idapl.backbone.packing import Packed, slot
+from idapl.backbone.text import END, START, tokenize
+from idapl.categories import Category
+from idapl.config.tree import Config
+from idapl.errors import IdaplError
+from idapl.methods.method import Losses, Method
+from idapl.methods.scorers import LinearScorer
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Context:
+    length: int
+    words: str = ""  # its first `length` tokens start the vectors; any others stay frozen
+    position: str = "end"  # of the class name
+    class_specific: bool = False
+    copies: tuple[int, ...] = ()  # leading dimensions, for several independent prompts
+
+
+def small_normal(*shape: int) -> nn.Parameter:
+    return nn.Parameter(0.02 * torch.randn(shape))
+
+
+def name_tokens(category: Category) -> tuple[list[int], list[int]]:
+    """The name's tokens and the full stop, which CLIP fuses with a name's own final sign."""
+    tokens, length = tokenize(f"{category.text}."), len(tokenize(category.text))
+    return tokens[:length], tokens[length:]
+
+
+class ContextMethod(Method):
+    def __init__(self, clip: Clip, cfg: Config, classes: Sequence[Category]) -> None:
+        super().__init__(clip, cfg, classes)
+        self.context = context = self.describe_context()
+        words = tokenize(context.words.replace("_", " "))
+        self.frozen_words = words[context.length :]
+        shape = (*context.copies, *[len(classes)] * context.class_specific, context.length)
+        self.ctx = small_normal(*shape, clip.text.width)
+        if words:
+            if len(words) < context.length:
+                raise IdaplError(f"CTX_INIT {context.words!r} is shorter than N_CTX.")
+            self.ctx.data[:] = self.embed(words[: context.length]).cpu()
+        self.names = [name_tokens(category)[0] for category in classes]
+        self.name_starts = [0, *itertools.accumulate(map(len, self.names))]
+        self.learns_names = False
+        for category in classes:  # refuses a name that is too long, before any work
+            self._tokens(category)
+
+    def describe_context(self) -> Context:
+        raise NotImplementedError
+
+    def name_vectors(self) -> Tensor:
+        """The tokens of all training names, end to end: (tokens, width)."""
+        return self.original_names
+
+    def deep_text_prompts(self) -> Sequence[Tensor]:
+        return ()
+
+    def image_features(self, inputs: Tensor) -> Tensor:
+        return inputs
+
+    def regularisers(self, images: Tensor, texts: Tensor) -> Losses:
+        return {}
+
+    def before_training(self) -> None:
+        context = self.context
+        start = f'"{context.words}"' if context.words else "noise"
+        logger.info(
+            f"Context: {context.length} vectors from {start}; name at the {context.position}"
+        )
+
+    def losses(self, inputs: Tensor, targets: Tensor) -> Losses:
+        images, texts = self.image_features(inputs), self.text_features(self.training_prompts)
+        logits = self.clip.logit_scale * images @ texts.T
+        return {"image": F.cross_entropy(logits, targets)} | self.regularisers(images, texts)
+
+    def scorer(self, classes: Sequence[Category]) -> nn.Module:
+        return LinearScorer(self.clip.logit_scale * self.class_features(classes))
+
+    def class_features(self, classes: Sequence[Category]) -> Tensor:
+        return self.text_features(self.prompts(classes))
+
+    def word_vectors(self) -> dict[str, Tensor]:
+        vectors = {"context": self.ctx.flatten(0, -2)}
+        if self.learns_names:
+            names = self.name_vectors().split([len(name) for name in self.names])
+            vectors |= {f"name {c.name}": name for c, name in zip(self.classes, names, strict=True)}
+        return vectors
+
+    def text_features(self, prompts: Packed) -> Tensor:
+        """Normalised, (*copies, classes, features)."""
+        learned = self.ctx.flatten(-3, -2) if self.context.class_specific else self.ctx
+        if self.learns_names:
+            learned = torch.cat([learned, self.name_vectors()])
+        return F.normalize(self.clip.text(prompts, learned, self.deep_text_prompts()), dim=-1)
+
+    def prompts(self, classes: Sequence[Category]) -> Packed:
+        return self.clip.text.pack([self._tokens(category) for category in classes])
+
+    @functools.cached_property
+    def training_prompts(self) -> Packed:
+        return self.prompts(self.classes)
+
+    @functools.cached_property
+    def original_names(self) -> Tensor:
+        return self.embed([token for name in self.names for token in name])
+
+    def embed(self, tokens: list[int]) -> Tensor:
+        return self.clip.text.words[tokens]
+
+    def _tokens(self, category: Category) -> list[int]:
+        """A seen class keeps the name it was trained under, and gets what was learned for it."""
+        context, label = self.context, self.label_of.get(category.identity)
+        name, stop = name_tokens(category if label is None else self.classes[label])
+        first, slots = 0, context.length
+        if context.class_specific:
+            if label is None:
+                raise IdaplError(
+                    f"This model has a context for each training class, and none for "
+                    f"{category.name!r}."
+                )
+            first, slots = label * context.length, len(self.classes) * context.length
+        if self.learns_names and label is not None:
+            name = [slot(slots + self.name_starts[label] + i) for i in range(len(name))]
+        lead = [slot(first + i) for i in range(context.length)] + self.frozen_words
+        cut = {"front": 0, "middle": context.length // 2, "end": len(lead)}[context.position]
+        tokens = [START, *lead[:cut], *name, *lead[cut:], *stop, END]
+        return self.clip.text.checked(tokens, category.name)

@@ -1,0 +1,116 @@
+"""IDAPL (Lv et al., 2024), as one mechanism on top of any context method.
+
+Class names learn a residual of their own, and descriptions pull each class's feature towards what
+it looks like. A discriminator keeps the context apart from the names, so that the context stays
+general and serves unseen classes too.
+"""
+
+import functools
+import logging
+from collections import OrderedDict
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from idapl.backbone.clip import Clip
+from idapl.categories import Category
+from idapl.config.tree import Config, Setting
+from idapl.methods.context import ContextMethod, small_normal
+from idapl.methods.coop import CoOp
+from idapl.methods.maple import MaPLe
+from idapl.methods.method import Losses
+
+logger = logging.getLogger(__name__)
+
+SETTINGS = {
+    "TRAINER.IDAPL.RESIDUALS": Setting(True),
+    "TRAINER.IDAPL.ALPHA": Setting(0.1, least=0, most=1),
+    "TRAINER.IDAPL.DESCRIPTIONS": Setting(True),
+    "TRAINER.IDAPL.DESCRIPTION_WEIGHT": Setting(1.0, least=0),
+    "TRAINER.IDAPL.DISCRIMINATOR": Setting(True),
+    "TRAINER.IDAPL.BETA": Setting(5.0, least=0),
+    "TRAINER.IDAPL.WARMUP_STEPS": Setting(100, least=0),  # 0 switches the warm-up off
+}
+
+
+def mean_descriptions(clip: Clip, classes: Sequence[Category]) -> Tensor:
+    """The mean of each class's normalised sentence features; zero where it has no sentence."""
+    sentences = [clip.text.sentence(text) for c in classes for text in c.descriptions]
+    if not sentences:
+        return torch.zeros(len(classes), clip.feature_width, device=clip.device)
+    features = F.normalize(clip.text.encode(sentences), dim=-1)
+    groups = features.split([len(category.descriptions) for category in classes])
+    return torch.stack([group.sum(0) / max(1, len(group)) for group in groups])
+
+
+class IDAPL(ContextMethod):
+    training_only = ("discriminator",)
+
+    def __init__(self, clip: Clip, cfg: Config, classes: Sequence[Category]) -> None:
+        super().__init__(clip, cfg, classes)
+        self.idapl, width = cfg.TRAINER.IDAPL, clip.text.width
+        self.learns_names = self.idapl.RESIDUALS
+        if self.idapl.RESIDUALS:
+            self.residuals = small_normal(self.name_starts[-1], width)  # one a name token
+        if self.idapl.DISCRIMINATOR:
+            layers = OrderedDict(fc1=nn.Linear(width, 256), relu=nn.ReLU(), fc2=nn.Linear(256, 1))
+            self.discriminator = nn.Sequential(layers)
+
+    @classmethod
+    def reads_descriptions(cls, cfg: Config, training: bool) -> bool:
+        return training and cfg.TRAINER.IDAPL.DESCRIPTIONS
+
+    def name_vectors(self) -> Tensor:
+        if not self.idapl.RESIDUALS:
+            return self.original_names
+        return self.original_names.lerp(self.residuals, self.idapl.ALPHA)  # Eq. 3
+
+    def before_training(self) -> None:
+        """Fits the discriminator alone, to the original context and the original names."""
+        super().before_training()
+        if self.idapl.DISCRIMINATOR and self.idapl.WARMUP_STEPS:
+            optimizer = torch.optim.Adam(self.discriminator.parameters(), lr=1e-3)
+            for _ in range(self.idapl.WARMUP_STEPS):
+                loss = self._disengagement(self.ctx.detach(), self.original_names)
+                loss.backward()
+                optimizer.step()
+                optimizer.zero_grad()
+            logger.info(f"Discriminator warmed up to a loss of {loss.item():.4f}")
+
+    def regularisers(self, images: Tensor, texts: Tensor) -> Losses:
+        losses = super().regularisers(images, texts)
+        if self.idapl.DESCRIPTIONS and any(category.descriptions for category in self.classes):
+            # For unit vectors, the mean over all sentences of ‖w − d‖² is 2 − 2 mean(w · d).
+            distance = 2 - 2 * (texts * self._description_shares).sum()
+            losses["description"] = self.idapl.DESCRIPTION_WEIGHT * distance
+        if self.idapl.DISCRIMINATOR:
+            disengagement = self._disengagement(self.ctx, self.name_vectors())
+            losses["discriminator"] = self.idapl.BETA * disengagement
+        return losses
+
+    def _disengagement(self, context: Tensor, names: Tensor) -> Tensor:
+        """Half of Eq. 5, as in the authors' code. The prompts minimise it too: nothing is reversed."""
+        as_context = self.discriminator(context.mean(-2))
+        as_names = self.discriminator(torch.segment_reduce(names, "mean", lengths=self._lengths))
+        return (F.softplus(as_context).mean() + F.softplus(-as_names).mean()) / 2
+
+    @functools.cached_property
+    def _lengths(self) -> Tensor:
+        return torch.tensor([len(name) for name in self.names], device=self.clip.device)
+
+    @functools.cached_property
+    def _description_shares(self) -> Tensor:
+        """Each class's mean description, weighted by its share of all sentences."""
+        counts = torch.tensor([len(c.descriptions) for c in self.classes], device=self.clip.device)
+        return mean_descriptions(self.clip, self.classes) * (counts / counts.sum())[:, None]
+
+
+class CoOpIDAPL(IDAPL, CoOp):
+    settings = CoOp.settings | SETTINGS
+    reference_keys = CoOp.reference_keys | {r"lc_tokens\.\d+": "residuals"}
+
+
+class MaPLeIDAPL(IDAPL, MaPLe):
+    settings = MaPLe.settings | SETTINGS

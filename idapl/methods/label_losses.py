@@ -1,0 +1,30 @@
+"""Multi-label losses. Targets are (inputs, classes): 1 present, 0 absent, -1 unknown."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def ranking(scores: Tensor, targets: Tensor) -> Tensor:
+    """Each present class should beat each absent one by 1: summed over pairs, mean over inputs."""
+    rows, present = (targets == 1).nonzero(as_tuple=True)
+    present_scores = scores.flatten().index_select(0, rows * scores.shape[1] + present)
+    shortfall = F.relu(1 - present_scores[:, None] + scores.index_select(0, rows))
+    return (shortfall * (targets[rows] == 0)).sum() / len(scores)
+
+
+def bce(scores: Tensor, targets: Tensor) -> Tensor:
+    known = (targets >= 0).float()
+    return F.binary_cross_entropy_with_logits(scores, targets.clamp(min=0).float(), weight=known)
+
+
+def asl(scores: Tensor, targets: Tensor) -> Tensor:
+    """Asymmetric loss (Ridnik et al., 2021): γ₊ 1, γ₋ 2, margin 0.05; no gradient in the factors."""
+    present = scores.sigmoid()
+    shifted = F.relu(present - 0.05)
+    if_present = (1 - present).detach() * present.clamp(min=1e-8).log()
+    if_absent = shifted.detach() ** 2 * (1 - shifted).log()
+    return -torch.where(targets == 1, if_present, if_absent * (targets == 0)).mean()
+
+
+LOSSES = {loss.__name__: loss for loss in (ranking, bce, asl)}

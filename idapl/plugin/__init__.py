@@ -1,0 +1,1 @@
+"""Our trainers inside a real Dassl. Nothing outside this folder imports Dassl."""

@@ -1,0 +1,181 @@
+"""Decoding, preprocessing and the feature store."""
+
+import dataclasses
+import random
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+from torchvision import transforms as T
+
+from idapl import IdaplError
+from idapl.backbone.clip import load_clip
+from idapl.backbone.encoders import Pooled
+from idapl.data import images
+from idapl.data.image_reader import ImageReader
+from idapl.data.images import Preprocessing, open_image
+from tests.support import picture
+
+PLAIN = Preprocessing(32, "bicubic", (0.4, 0.5, 0.6), (0.2, 0.3, 0.4))
+AUGMENTED = dataclasses.replace(PLAIN, crop_area=(0.08, 1.0), flip=True)
+
+
+@given(st.integers(5, 90), st.integers(5, 90))
+def test_the_test_view_is_coops(width, height):
+    image = picture(0, size=(width, height))
+    resize = T.Resize(32, T.InterpolationMode.BICUBIC)
+    theirs = T.Compose([resize, T.CenterCrop(32), T.ToTensor(), T.Normalize(PLAIN.mean, PLAIN.std)])
+    torch.testing.assert_close(PLAIN(image), theirs(image), atol=1e-6, rtol=0)
+
+
+@pytest.mark.parametrize("size", [(64, 64), (120, 40), (400, 10)])
+def test_crops_are_distributed_as_torchvisions(size):
+    image, rng = Image.new("RGB", size), random.Random(0)
+    torch.manual_seed(0)
+    ours = np.array([images._random_box(image, (0.08, 1.0), rng) for _ in range(3000)])
+    drawn = [T.RandomResizedCrop.get_params(image, (0.08, 1), (3 / 4, 4 / 3)) for _ in range(3000)]
+    theirs = np.array([(left, top, left + w, top + h) for top, left, h, w in drawn])
+    for statistic in (np.mean, np.std):
+        np.testing.assert_allclose(statistic(ours, 0), statistic(theirs, 0), atol=1.5)
+
+
+def rotated(image, path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    image.rotate(90, expand=True).save(path, exif=exif)
+
+
+def transparent(image, path):
+    pixels = np.array(image.convert("RGBA"))
+    pixels[:5] = 0  # the white band becomes transparent black
+    Image.fromarray(pixels).save(path)
+
+
+def sixteen_bit(image, path):
+    Image.fromarray(np.asarray(image.convert("L")).astype(np.uint16) * 257).save(path)
+
+
+FORMS = {
+    "UPPER.PNG": lambda image, path: image.save(path),
+    "a.webp": lambda image, path: image.save(path, lossless=True),
+    "a.tiff": lambda image, path: image.save(path),
+    "grey.png": lambda image, path: image.convert("L").save(path),
+    "palette.png": lambda image, path: image.convert("L").convert("P").save(path),
+    "cmyk.tif": lambda image, path: image.convert("CMYK").save(path),
+    "16.png": sixteen_bit,
+    "16.tif": sixteen_bit,
+    "alpha.png": transparent,
+    "phone.png": rotated,
+    "phone.tif": rotated,
+}
+
+
+@pytest.mark.parametrize("name", FORMS)
+def test_every_form_of_an_image_reads_the_same(tmp_path, name):
+    clean = picture(0).convert("L").convert("RGB")
+    clean.paste("white", (0, 0, clean.width, 5))
+    FORMS[name](clean, tmp_path / name)
+    assert open_image(tmp_path / name, as_displayed=True).tobytes() == clean.tobytes()
+
+
+def test_benchmarks_ignore_exif_as_coop_does(tmp_path):
+    rotated(picture(0), tmp_path / "a.jpg")
+    assert open_image(tmp_path / "a.jpg", as_displayed=False).size == (36, 40)
+    assert open_image(tmp_path / "a.jpg", as_displayed=True).size == (40, 36)
+
+
+def test_bad_images_are_named_with_their_cause(tmp_path):
+    picture(0).save(tmp_path / "whole.jpg")
+    (tmp_path / "cut.jpg").write_bytes((tmp_path / "whole.jpg").read_bytes()[:800])
+    (tmp_path / "text.jpg").write_text("hello")
+    Image.new("1", (12_000, 11_000)).save(tmp_path / "huge.png")
+    causes = {"cut.jpg": "truncated", "text.jpg": "not an image", "huge.png": "120,000,000"}
+    for name, cause in (causes | {"absent.png": "No such file"}).items():
+        with pytest.raises(IdaplError, match=f"{name}: .*{cause}"):
+            open_image(tmp_path / name, as_displayed=True)
+
+
+class Counting(Pooled):
+    calls, fail_at = 0, None
+
+    def forward(self, pixels):
+        self.calls += 1
+        if self.calls == self.fail_at:
+            raise KeyboardInterrupt
+        return super().forward(pixels)
+
+
+def read(backbone, paths, view=None, preprocessing=AUGMENTED, precision="fp32", fail_at=None):
+    """The features, and how many batches had to be encoded."""
+    clip = load_clip(backbone, "cpu", precision)
+    encoder = Counting(clip)
+    encoder.fail_at = fail_at
+    reader = ImageReader(clip, encoder, preprocessing, as_displayed=False)
+    return torch.cat(list(reader.batches(paths, 7, view))), encoder.calls
+
+
+@pytest.fixture
+def paths(photos, tmp_path):
+    return sorted(shutil.copytree(photos, tmp_path / "copy").glob("*/*"))
+
+
+def test_features_are_found_again_by_content(vit, paths):
+    first, calls = read(vit, paths)
+    assert calls == 4
+    moved = [path.rename(path.with_name(f"new{path.name}")) for path in paths]
+    again, calls = read(vit, moved)
+    assert (calls, again.equal(first)) == (0, True)
+    picture(99).save(moved[0])
+    changed, calls = read(vit, moved)
+    assert (calls, changed[0].equal(first[0]), changed[1:].equal(first[1:])) == (1, False, True)
+
+
+def test_all_that_decides_a_feature_is_in_its_key(vit, resnet, paths):
+    variants = [
+        {"view": (1, 0)},
+        {"view": (1, 1)},
+        {"view": (2, 0)},
+        {"view": None},
+        {"view": (1, 0), "precision": "bf16"},
+        {"view": (1, 0), "preprocessing": dataclasses.replace(AUGMENTED, mean=(0, 0, 0))},
+        {"view": (1, 0), "backbone": resnet},
+    ]
+    features = [read(**{"backbone": vit, "paths": paths[:2]} | v)[0] for v in variants]
+    assert len({tensor.numpy().tobytes() for tensor in features}) == len(variants)
+
+
+def test_an_interrupted_encode_keeps_what_it_finished(vit, paths, tmp_path):
+    whole, _ = read(vit, paths)
+    shutil.rmtree(tmp_path / "cache")
+    with pytest.raises(KeyboardInterrupt):
+        read(vit, paths, fail_at=3)
+    resumed, calls = read(vit, paths)
+    assert (calls, resumed.equal(whole)) == (2, True)
+
+
+@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-9], lambda b: b[:-1] + b"?"])
+def test_a_damaged_entry_is_recomputed_to_the_same_value(vit, paths, tmp_path, damage):
+    whole, _ = read(vit, paths)
+    entry = next(path for path in (tmp_path / "cache").rglob("*") if path.is_file())
+    entry.write_bytes(damage(entry.read_bytes()))
+    mended, calls = read(vit, paths)
+    assert (calls, mended.equal(whole), read(vit, paths)[1]) == (1, True, 0)
+
+
+def test_readers_can_share_a_store(vit, paths):
+    load_clip(vit, "cpu", "fp32")
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(lambda _: read(vit, paths)[0], range(3)))
+    stored, calls = read(vit, paths)
+    assert calls == 0
+    assert all(stored.equal(result) for result in results)
+
+
+def test_an_unwritable_store_costs_only_time(vit, paths, tmp_path):
+    (tmp_path / "cache").write_text("a file where the folder should be")
+    assert read(vit, paths)[0].shape == (30, 48)

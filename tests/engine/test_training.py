@@ -1,0 +1,188 @@
+"""Runs: resuming, repeating, refusing, and what they leave in their folder."""
+
+import json
+import shutil
+
+import pytest
+import safetensors.torch
+import torch
+
+import idapl
+from idapl import IdaplError
+from idapl.engine.run_folder import locked
+from idapl.engine.training import Training
+from idapl.methods.registry import METHODS
+from tests.support import LEARNING, draw, draw_benchmark, draw_table, picture, same_tensors, train
+
+
+@pytest.fixture
+def data_for(photos, tmp_path):
+    return lambda method: draw_table(tmp_path / "table") if METHODS[method].multi_label else photos
+
+
+def interrupted(monkeypatch, after_steps, run):
+    step, count = Training.step, iter(range(after_steps))
+
+    def dying(self, *batch):
+        if next(count, None) is None:
+            raise KeyboardInterrupt
+        return step(self, *batch)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Training, "step", dying)
+        run()
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_saved_model_predicts_what_training_ended_with(data_for, tmp_path, vit, method):
+    data = data_for(method)
+    trained = train(data, tmp_path / "run", vit, method)
+    (tmp_path / "run/model.safetensors").rename(tmp_path / "alone.safetensors")
+    loaded, paths = idapl.load(tmp_path / "alone.safetensors"), [draw(tmp_path / "a.png", 1)]
+    scores = torch.cat(list(trained.model.score_files(paths, trained.model.classes, True)))[0]
+    logits = loaded.module()(loaded.preprocess(paths[0])[None])[0]
+    torch.testing.assert_close(logits, scores, atol=1e-4, rtol=1e-4)
+    expected = scores if loaded.model.multi_label else scores.softmax(0)
+    predicted = dict(loaded.predict(paths)[0].top)
+    assert [predicted[name] for name in loaded.classes] == pytest.approx(
+        expected.tolist(), abs=1e-4
+    )
+    assert loaded.evaluate(data)["per_class"] == trained.results["per_class"]
+    assert all(t.dtype == torch.float32 for t in loaded.model.method.learned().values())
+
+
+@pytest.mark.parametrize(
+    ("method", "more"),
+    [
+        *((method, {}) for method in LEARNING),
+        ("CoOpIDAPL", {"DATALOADER__VIEWS": 0}),
+        ("CoOpIDAPL", {"OPTIM__NAME": "adam"}),
+        ("CoOpIDAPL", {"MODEL__PRECISION": "fp16"}),
+    ],
+)
+def test_a_killed_run_ends_as_an_unbroken_one(data_for, tmp_path, vit, monkeypatch, method, more):
+    data = data_for(method)
+    interrupted(monkeypatch, 5, lambda: train(data, tmp_path / "broken", vit, method, **more))
+    assert not (tmp_path / "broken/model.safetensors").exists()
+    train(data, tmp_path / "broken", vit, method, **more)
+    shutil.rmtree(tmp_path / "cache")
+    train(data, tmp_path / "whole", vit, method, **more)
+    assert "Resuming after epoch" in (tmp_path / "broken/log.txt").read_text()
+    assert same_tensors(tmp_path / "broken", tmp_path / "whole")
+
+
+def test_training_learns(photos, tmp_path, vit):
+    results = train(photos, tmp_path, vit, OPTIM__MAX_EPOCH=20).results
+    assert results["accuracy"] == 100 > results["zero_shot"]["accuracy"]
+
+
+def test_seeds_and_views_matter(photos, tmp_path, vit):
+    variants = {
+        "a": {},
+        "b": {"SEED": 0},
+        "c": {"DATALOADER__VIEWS": 2},
+        "d": {"DATALOADER__VIEWS": 0},
+    }
+    for name, more in variants.items():
+        train(photos, tmp_path / name, vit, **more)
+    same = [same_tensors(tmp_path / "a", tmp_path / name) for name in "bcd"]
+    assert same == [False, False, True]  # three epochs do not use up the default's views
+
+
+def test_a_finished_run_is_kept(photos, tmp_path, vit, monkeypatch):
+    first = train(photos, tmp_path / "run", vit).results
+    monkeypatch.delattr(Training, "step")
+    moved = shutil.copytree(photos, tmp_path / "moved")
+    assert train(moved, tmp_path / "run", vit, TRAIN__PRINT_FREQ=1).results == first
+    assert (tmp_path / "run/log.txt").read_text().count("=> result") == 1
+    files = {path.name for path in (tmp_path / "run").glob("[!.]*")}
+    assert files == {"log.txt", "results.json", "config.yaml", "model.safetensors"}
+
+
+@pytest.mark.parametrize("finished", [True, False])
+def test_other_settings_or_data_never_take_over_a_folder(
+    photos, tmp_path, vit, monkeypatch, finished
+):
+    data, run = shutil.copytree(photos, tmp_path / "data"), tmp_path / "run"
+    train(data, run, vit) if finished else interrupted(
+        monkeypatch, 4, lambda: train(data, run, vit)
+    )
+    before = {path: path.read_bytes() for path in run.iterdir()}
+    with pytest.raises(IdaplError, match="TRAINER.IDAPL.ALPHA was 0.1, is now 0.2"):
+        train(data, run, vit, TRAINER__IDAPL__ALPHA=0.2)
+    (tmp_path / "d.json").write_text('{"yak": ["It is shaggy."]}')
+    with pytest.raises(IdaplError, match="other classes or descriptions"):
+        train(data, run, vit, DATASET__DESCRIPTIONS=tmp_path / "d.json")
+    for number in range(3):
+        picture(number).save(data / f"yak/{number}.png")
+    with pytest.raises(IdaplError, match="other training data"):
+        train(data, run, vit)
+    assert {path: path.read_bytes() for path in run.iterdir()} == before
+
+
+def test_two_processes_cannot_share_a_folder(photos, tmp_path, vit):
+    with locked(tmp_path), pytest.raises(IdaplError, match="Another process"):
+        train(photos, tmp_path, vit)
+
+
+def test_a_diverging_run_stops_and_saves_no_model(photos, tmp_path, vit):
+    with pytest.raises(IdaplError, match="not finite"):
+        train(photos, tmp_path, vit, OPTIM__LR=1e30)
+    assert not (tmp_path / "model.safetensors").exists()
+
+
+def test_a_wrong_resume_path_does_not_restart(photos, tmp_path, vit):
+    with pytest.raises(IdaplError, match="Nothing to resume"):
+        train(photos, tmp_path, vit, RESUME="elsewhere")
+
+
+def test_best_val_keeps_the_best_epoch_across_a_resume(tmp_path, vit, monkeypatch):
+    scores, run = iter([10, 30, 20]), tmp_path / "run"
+    monkeypatch.setattr("idapl.engine.training.evaluate", lambda *_: {"accuracy": next(scores)})
+    more = {"TEST__FINAL_MODEL": "best_val", "TRAIN__CHECKPOINT_FREQ": 1}
+    more["DATASET__ROOT"] = draw_benchmark(tmp_path / "data")
+    interrupted(monkeypatch, 7, lambda: train("dtd", run, vit, **more))
+    assert train("dtd", run, vit, **more).results["training"]["epoch"] == 2
+    final, second, third = (
+        safetensors.torch.load_file(run / f"model{suffix}.safetensors")["ctx"]
+        for suffix in ("", "-epoch2", "-epoch3")
+    )
+    assert (final.equal(second), final.equal(third)) == (True, False)
+
+
+def test_test_images_never_choose_an_epoch(photos, tmp_path, vit):
+    with pytest.raises(IdaplError, match="no val images"):
+        train(photos, tmp_path, vit, TEST__FINAL_MODEL="best_val")
+
+
+def test_a_benchmark_never_trains_without_its_descriptions(tmp_path, vit):
+    root = draw_benchmark(tmp_path / "data")
+    torch.save({"banded": ["It has bands."]}, root / "gpt4_data/dtd.pt")
+    with pytest.raises(IdaplError, match="no description of 'blotchy'"):
+        train("dtd", tmp_path / "run", vit, DATASET__ROOT=root)
+    (root / "gpt4_data/dtd.pt").unlink()
+    with pytest.raises(IdaplError, match="Missing: .*gpt4_data/dtd.pt"):
+        train("dtd", tmp_path / "run", vit, DATASET__ROOT=root)
+    train("dtd", tmp_path / "run", vit, DATASET__ROOT=root, TRAINER__IDAPL__DESCRIPTIONS=False)
+    results = json.loads((tmp_path / "run/results.json").read_text())
+    assert results["training"]["extra_resources"] == []
+    assert results["evaluation"]["official_split"] is False
+
+
+def test_a_model_refuses_other_clip_weights_and_damage(photos, tmp_path, vit, resnet):
+    train(photos, tmp_path, vit)
+    with pytest.raises(IdaplError, match="was trained on the weights of"):
+        idapl.load(tmp_path, backbone=resnet)
+    file = tmp_path / "model.safetensors"
+    file.write_bytes(file.read_bytes()[:-10])
+    with pytest.raises(IdaplError, match="damaged"):
+        idapl.load(tmp_path)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("method", LEARNING)
+def test_a_gpu_agrees_with_the_cpu(data_for, tmp_path, vit, method):
+    data, image = data_for(method), picture(0)
+    runs = [train(data, tmp_path / str(on), vit, method, USE_CUDA=on) for on in (True, False)]
+    gpu, cpu = (dict(run.predict(image)[0].top) for run in runs)
+    assert gpu == pytest.approx(cpu, abs=0.05)

@@ -1,0 +1,8 @@
+"""CoOp's command line: python train.py --trainer CoOpIDAPL ... [KEY VALUE ...]"""
+
+import sys
+
+from idapl.cli.coop import main
+
+if __name__ == "__main__":
+    sys.exit(main())
