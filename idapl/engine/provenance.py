@@ -86,9 +86,9 @@ def environment(clip: Clip) -> dict[str, Any]:
     }
 
 
-def peak_memory_mib(clip: Clip) -> float | None:
+def peak_memory_mib(device: torch.device) -> float | None:
     """Of the GPU, or else of the whole process so far. Windows does not tell."""
-    if clip.device.type == "cuda":
+    if device.type == "cuda":
         return torch.cuda.max_memory_allocated() / 2**20
     if sys.platform == "win32":
         return None

@@ -5,7 +5,6 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,7 @@ from idapl.data.dataset import Dataset
 from idapl.data.descriptions import renamed
 from idapl.data.loading import with_descriptions
 from idapl.engine.evaluation import evaluate, headline, images_of
-from idapl.engine.feed import Batch, CaptionFeed, ImageFeed
+from idapl.engine.feed import CaptionFeed, ImageFeed
 from idapl.engine.model import Model, build_method, load_learned
 from idapl.engine.opening import open_model
 from idapl.engine.optimisation import build_optimizer, learning_rate
@@ -149,20 +148,22 @@ class Training:
             raise IdaplError(f"The prompts are not finite after epoch {self.epoch}. {_ADVICE}")
         self.method.after_epoch(self.epoch)
         if self.epoch == self.epochs:
-            self.method.after_training(self._examples())
-        if self.cfg.TEST.FINAL_MODEL == "best_val":
+            self.method.after_training()
+        validating, every = self.cfg.TEST.FINAL_MODEL == "best_val", self.cfg.TRAIN.CHECKPOINT_FREQ
+        keeping = every and self.epoch % every == 0
+        if validating or keeping or self.epoch == self.epochs:
+            views = min(self.feed.views or 4, self.epochs)
+            batches = itertools.chain.from_iterable(map(self.feed.in_order, range(views)))
+            self.method.calibrate(batches, views)  # nothing is computed unless it reads them
+        if validating:
             name, score = headline(evaluate(self.model, self.dataset, "val"))
             logger.debug(f"epoch {self.epoch}: validation {name} {score:.2f}")
             if score > self.best.get("score", -1):
                 state = {key: tensor.clone() for key, tensor in self.method.state_dict().items()}
                 self.best = {"epoch": self.epoch, "score": score, "state": state}
-        if (every := self.cfg.TRAIN.CHECKPOINT_FREQ) and self.epoch % every == 0:
+        if keeping:
             self._save(f"model-epoch{self.epoch}.safetensors", self.epoch)
         self._checkpoint()
-
-    def _examples(self) -> Iterator[Batch]:
-        views = range(min(self.feed.views or self.epochs, self.epochs))
-        return itertools.chain.from_iterable(map(self.feed.in_order, views))
 
     @torch.no_grad()
     def _save(self, name: str, epoch: int) -> None:
@@ -171,7 +172,7 @@ class Training:
             scores = torch.cat([scorer(inputs).cpu() for inputs, _ in self.feed.in_order()])
             self.model.thresholds = fit_thresholds(scores, self.feed.targets)
         self.record["epoch"], self.record["seconds"] = epoch, time.monotonic() - self.began
-        self.record["peak_memory_mib"] = peak_memory_mib(self.method.clip)
+        self.record["peak_memory_mib"] = peak_memory_mib(self.method.clip.device)
         save_model(self.model, self.folder / name)
 
     def _checkpoint(self) -> None:

@@ -65,10 +65,10 @@ PROTOCOLS = {
         ELEVEN,
         rows=[
             Row('"a photo of a"', {TEMPLATE: "a photo of a {}."}, "ZeroshotCLIP"),
-            Row("+ context", {}, "CoOp"),
-            Row("+ name residuals", NO_UDID | {"TRAINER.IDAPL.DESCRIPTIONS": False}, "CoOpIDAPL"),
-            Row("+ descriptions", NO_UDID, "CoOpIDAPL"),
-            Row("+ discriminator", {}, "CoOpIDAPL"),
+            Row("learned context", {}, "CoOp"),
+            Row("and name residuals", NO_UDID | {"TRAINER.IDAPL.DESCRIPTIONS": False}, "CoOpIDAPL"),
+            Row("and descriptions", NO_UDID, "CoOpIDAPL"),
+            Row("and discriminator", {}, "CoOpIDAPL"),
         ],
         **BASE,
     ),
@@ -87,8 +87,8 @@ PROTOCOLS = {
         "Figure 3: epochs, alpha and beta",
         ("dtd", "stanford_cars", "food101"),
         rows=[
-            *sweep("epochs", "OPTIM.MAX_EPOCH", (10, 25, 50, 100, 200), method="CoOp"),
-            *sweep("epochs", "OPTIM.MAX_EPOCH", (10, 25, 50, 100, 200)),
+            *sweep("epochs", "OPTIM.MAX_EPOCH", (10, 25, 50, 100), method="CoOp"),
+            *sweep("epochs", "OPTIM.MAX_EPOCH", (10, 25, 50, 100)),
             *sweep("alpha", "TRAINER.IDAPL.ALPHA", (0.05, 0.1, 0.2, 0.4)),
             *sweep("beta", "TRAINER.IDAPL.BETA", (0.5, 2, 5, 10)),
         ],
@@ -112,6 +112,28 @@ PROTOCOLS = {
         "Stored views against a fresh view every epoch",
         ("eurosat", "dtd"),
         rows=[Row(f"views {v or 'fresh'}", {"DATALOADER.VIEWS": v}) for v in (1, 2, 4, 8, 16, 0)],
+        **BASE,
+    ),
+    "plus-ablation": Protocol(
+        "IDAPLPlus without each of its parts",
+        ("eurosat", "caltech101", "dtd"),
+        rows=[
+            Row(label, {f"TRAINER.{key}": value for key, value in changes.items()}, "IDAPLPlus")
+            for label, changes in {
+                "whole": {},
+                "no Gaussian head": {"PLUS.HEAD_WEIGHT": 0.0},
+                "no anchors among seen classes": {"PLUS.ANCHOR_SHARE": 0.0},
+                "no centring": {"PLUS.CENTRING": False},
+                "no scaling": {"PLUS.SCALING": False},
+                "anchors without prompts": {"PLUS.PROMPT_SHARE": 0.0},
+                "prompts in place of anchors": {"PLUS.PROMPT_SHARE": 1.0},
+                "no descriptions of unseen classes": {"PLUS.UNSEEN_DESCRIPTIONS": False},
+                "no descriptions at all": {"IDAPL.DESCRIPTIONS": False},
+                "description weight 1": {"IDAPL.DESCRIPTION_WEIGHT": 1.0},
+                "no name residuals": {"IDAPL.RESIDUALS": False},
+                "with the discriminator": {"IDAPL.DISCRIMINATOR": True},
+            }.items()
+        ],
         **BASE,
     ),
     "tai-losses": Protocol(

@@ -83,7 +83,7 @@ class IDAPL(ContextMethod):
         losses = super().regularisers(images, texts)
         if self.idapl.DESCRIPTIONS and any(category.descriptions for category in self.classes):
             # For unit vectors, the mean over all sentences of ‖w − d‖² is 2 − 2 mean(w · d).
-            distance = 2 - 2 * (texts * self._description_shares).sum()
+            distance = 2 - 2 * (texts * self.description_shares).sum()
             losses["description"] = self.idapl.DESCRIPTION_WEIGHT * distance
         if self.idapl.DISCRIMINATOR:
             disengagement = self._disengagement(self.ctx, self.name_vectors())
@@ -101,7 +101,7 @@ class IDAPL(ContextMethod):
         return torch.tensor([len(name) for name in self.names], device=self.clip.device)
 
     @functools.cached_property
-    def _description_shares(self) -> Tensor:
+    def description_shares(self) -> Tensor:
         """Each class's mean description, weighted by its share of all sentences."""
         counts = torch.tensor([len(c.descriptions) for c in self.classes], device=self.clip.device)
         return mean_descriptions(self.clip, self.classes) * (counts / counts.sum())[:, None]

@@ -59,8 +59,11 @@ class Method(nn.Module):
     def after_epoch(self, epoch: int) -> None:
         """`epoch` counts from 1."""
 
-    def after_training(self, examples: Iterable[tuple[Any, Tensor]]) -> None:
-        """`examples` yields the training batches once more, if it is read."""
+    def after_training(self) -> None:
+        """After the last epoch's `after_epoch`."""
+
+    def calibrate(self, examples: Iterable[tuple[Any, Tensor]], views: int) -> None:
+        """Before the method is scored or saved. `examples` yields each image `views` times."""
 
     def learned(self) -> dict[str, Tensor]:
         state = self.state_dict()

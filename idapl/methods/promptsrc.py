@@ -1,8 +1,7 @@
 """PromptSRC (Khattak et al., 2023): independent deep prompts, held close to frozen CLIP."""
 
 import functools
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import torch
 from open_clip.zero_shot_metadata import OPENAI_IMAGENET_TEMPLATES
@@ -92,7 +91,7 @@ class PromptSRC(MultimodalMethod):
         self.average += weights[epoch - 1].item() * parameters_to_vector(self.parameters())
 
     @torch.no_grad()
-    def after_training(self, examples: Iterable[tuple[Any, Tensor]]) -> None:
+    def after_training(self) -> None:
         parameters = list(self.parameters())
         averages = self.average.split([parameter.numel() for parameter in parameters])
         for parameter, average in zip(parameters, averages, strict=True):

@@ -6,6 +6,7 @@ from idapl.methods.cocoop import CoCoOp
 from idapl.methods.coop import CoOp
 from idapl.methods.dualcoop import DualCoOp
 from idapl.methods.idapl import CoOpIDAPL, MaPLeIDAPL
+from idapl.methods.idapl_plus import IDAPLPlus
 from idapl.methods.maple import MaPLe
 from idapl.methods.method import Method
 from idapl.methods.promptsrc import PromptSRC
@@ -16,7 +17,7 @@ METHODS: dict[str, type[Method]] = {
     method.__name__: method
     for method in (
         *(ZeroshotCLIP, CoOp, CoCoOp, MaPLe, PromptSRC, CnOp),
-        *(CoOpIDAPL, MaPLeIDAPL, TaIDPT, DualCoOp),
+        *(CoOpIDAPL, MaPLeIDAPL, IDAPLPlus, TaIDPT, DualCoOp),
     )
 }
 

@@ -13,7 +13,7 @@ class LinearScorer(nn.Module):
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
         super().__init__()
         self.weight = constant(weight)  # (classes, features)
-        self.bias = None if bias is None else constant(bias)
+        self.bias = constant(weight.new_zeros(len(weight)) if bias is None else bias)
 
     def forward(self, features: Tensor) -> Tensor:
         return F.linear(features, self.weight, self.bias)

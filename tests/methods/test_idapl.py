@@ -124,7 +124,7 @@ def test_promptsrc_ends_with_its_gaussian_average(vit):
         for parameter in method.parameters():
             parameter.data.fill_(epoch)
         method.after_epoch(epoch)
-    method.after_training(())
+    method.after_training()
     weights = torch.tensor([-1.125, -0.125, -0.125]).exp()
     expected = weights @ torch.tensor([1.0, 2, 3]) / weights.sum()
     assert all(parameter.allclose(expected) for parameter in method.parameters())

@@ -8,13 +8,13 @@ import simplemma
 
 from idapl.categories import normalised
 
-# simplemma gives a word one lemma, and for these plurals it picks a verb or leaves them be.
-_PLURALS = {"men": "man", "women": "woman", "leaves": "leaf", "skis": "ski"}
+# simplemma gives a word one lemma. For these it picks a verb's: ski, leave, buss and bear.
+_LEMMAS = {"skies": "sky", "leaves": "leaf", "busses": "bus", "bare": "bare"}
 
 
 @functools.lru_cache(maxsize=1 << 17)
 def _lemma(word: str) -> str:
-    return _PLURALS.get(word) or simplemma.lemmatize(word, lang="en").casefold()
+    return _LEMMAS.get(word) or simplemma.lemmatize(word, lang="en").casefold()
 
 
 def _words(text: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Plots of sweeps, and the confusion matrix."""
 
 import re
+import textwrap
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
@@ -85,9 +86,9 @@ def _curves(table: Table, rows: list[Row]) -> Any:
                 if shown:
                     style = {"color": f"C{colours.index(series)}", "marker": "o", "capsize": 3}
                     panel.errorbar(*zip(*sorted(shown), strict=True), label=series, **style)
-            _draw_zero_shot(panel, table, column)
+            _draw_zero_shot(panel.axhline, table, column)
             panel.set(xlabel=axis, ylabel=f"{column} {table.metric} (%)")
-    grid[0, 0].legend(fontsize=8)
+    _legend(figure)
     return figure
 
 
@@ -99,15 +100,21 @@ def _bars(table: Table, rows: list[Row]) -> Any:
             if scores := list(row.scores.get(column, {}).values()):
                 panel.barh(place, row.mean(column), color="C0", alpha=0.6)
                 panel.plot(scores, [place] * len(scores), "k.", label=None if place else "one seed")
-        _draw_zero_shot(panel, table, column)
+        _draw_zero_shot(panel.axvline, table, column)
         panel.set(xlabel=f"{column} {table.metric} (%)", xlim=(0, 100))
-    panels[0].set_yticks(range(len(rows)), [row_label(row) for row in rows], parse_math=False)
+    panels[0].set_yticks(range(len(rows)), [row.label for row in rows], parse_math=False)
     panels[0].invert_yaxis()
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=2)
+    _legend(figure)
     return figure
 
 
-def _draw_zero_shot(panel: Any, table: Table, column: str) -> None:
+def _legend(figure: Any) -> None:
+    pairs = (zip(*panel.get_legend_handles_labels(), strict=True) for panel in figure.axes)
+    entries = {textwrap.shorten(label, 60): handle for pair in pairs for handle, label in pair}
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=2, fontsize=9)
+
+
+def _draw_zero_shot(line: Any, table: Table, column: str) -> None:
     for row in table.rows:
         if row.label == ZERO_SHOT and column in row.scores:
-            panel.axhline(row.mean(column), color="grey", linestyle="--", label=row_label(row))
+            line(row.mean(column), color="grey", linestyle="--", label=row_label(row))

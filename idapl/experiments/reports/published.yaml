@@ -35,10 +35,10 @@ ablation:  # Table 3
   columns: [base, novel]
   rows:
     '"a photo of a"': {Average of 11: [69.3, 73.1]}
-    + context: {Average of 11: [82.1, 68.8]}
-    + name residuals: {Average of 11: [83.5, 71.9]}
-    + descriptions: {Average of 11: [83.8, 74.7]}
-    + discriminator: {Average of 11: [83.8, 75.1]}
+    learned context: {Average of 11: [82.1, 68.8]}
+    and name residuals: {Average of 11: [83.5, 71.9]}
+    and descriptions: {Average of 11: [83.8, 74.7]}
+    and discriminator: {Average of 11: [83.8, 75.1]}
 
 cross-dataset:  # Table 2
   columns: [ImageNet, OxfordFlowers, FGVCAircraft, Food101, Caltech101, OxfordPets, StanfordCars,

@@ -1,0 +1,48 @@
+"""Prints each suite as a Markdown table. Run it on a quiet machine.
+
+Baselines are the reference programs where DASSL_DIR and COOP_DIR, MAPLE_DIR, PROMPTSRC_DIR or
+IDAPL_DIR name their checkouts, and otherwise the plain computation.
+"""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import torch
+
+from benchmarks.bench import Bench
+from benchmarks.suites import SUITES
+
+parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of: {', '.join(SUITES)}")
+parser.add_argument("--random-weights", action="store_true", help="download no CLIP weights")
+options = parser.parse_args()
+if strays := set(options.suites) - set(SUITES):
+    parser.error(f"no such suite: {', '.join(strays)}")
+
+
+def cell(value, form):
+    return "" if value is None else form.format(value)
+
+
+device = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
+weights = "random" if options.random_weights else "OpenAI's"
+print(f"{device}, {torch.get_num_threads()} threads, torch {torch.__version__}, {weights} weights")
+with tempfile.TemporaryDirectory() as folder:
+    bench = Bench(Path(folder), options.random_weights)
+    for name in options.suites or SUITES:
+        print(f"\n{name}: {SUITES[name].__doc__}\n")
+        print("| Work | Ours (s) | Baseline (s) | Ratio | Ours (MiB) | Baseline (MiB) | Baseline |")
+        print("|---" * 7 + "|")
+        for row in SUITES[name](bench):
+            cells = [
+                row.work,
+                *(
+                    cell(s, "{:,.0f}" if (s or 0) >= 100 else "{:.3g}")
+                    for s in (row.ours, row.baseline)
+                ),
+                cell(row.baseline and row.baseline / row.ours, "{:.3g}×"),
+                *(cell(memory, "{:,.0f}") for memory in (row.memory, row.baseline_memory)),
+                row.kind,
+            ]
+            print(f"| {' | '.join(cells)} |", flush=True)

@@ -1,0 +1,77 @@
+"""Launches measurements and keeps their shared inputs."""
+
+import functools
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks import reference, workloads
+
+REPO = Path(__file__).parents[1]
+
+
+class Bench:
+    def __init__(self, folder, random_weights):
+        self.folder, self.random_weights = folder, random_weights
+        self.backbone = functools.cache(self._backbone)
+        self.data = functools.cache(self._data)
+        self.remembered = {}
+
+    def fresh(self):
+        return Path(tempfile.mkdtemp(dir=self.folder))
+
+    def _backbone(self, name="ViT-B/16"):
+        return (
+            workloads.random_backbone(name, self.fresh() / "clip") if self.random_weights else name
+        )
+
+    def _data(self, classes, style="short", shots=None, tests=1):
+        """Just enough images to fill a batch, unless `shots` says otherwise."""
+        return workloads.draw_data(self.fresh(), classes, style, shots or -(-64 // classes), tests)
+
+    def synthetic(self, classes, style="short"):
+        return {
+            "DATASET.NAME": "DescribableTextures",
+            "DATASET.ROOT": str(self.data(classes, style)),
+        }
+
+    def probe(self, probe, trainer, settings, **task):
+        """Each measurement is made once, however many rows use it."""
+        settings = {"SEED": 1, "MODEL.BACKBONE.NAME": self.backbone()} | settings
+        task |= {"probe": probe, "trainer": trainer, "settings": settings}
+        if (key := json.dumps(task, sort_keys=True)) not in self.remembered:
+            command = "-m", "benchmarks.probe", json.dumps(task | {"launched": time.time()})
+            output, *_ = self.command(sys.executable, *command)
+            self.remembered[key] = json.loads(output.splitlines()[-1])
+        return self.remembered[key]
+
+    def baseline(self, trainer, settings):
+        """The reference program's steps if its checkout is given, else the plain computation's."""
+        if not reference.checkout_of(trainer):
+            return self.probe("plain_steps", trainer, settings) | {"kind": "plain"}
+        weights = str(reference.save_weights(self.backbone(), self.folder / "clip.pt"))
+        return self.probe("reference_steps", trainer, settings, weights=weights) | {
+            "kind": "reference"
+        }
+
+    def command(self, *words, cache=None, **variables):
+        """Its output, its seconds and its peak memory in MiB. The store is empty by default."""
+        environment = {k: v for k, v in os.environ.items() if k != "COOP_DIR" or "-m" in words}
+        environment |= {"IDAPL_CACHE": str(cache or self.fresh())}
+        environment |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+        environment |= {name: str(value) for name, value in variables.items()}
+        with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as errors:
+            began = time.perf_counter()
+            words = [*map(str, words)]
+            process = subprocess.Popen(words, cwd=REPO, env=environment, stdout=out, stderr=errors)
+            _, status, usage = os.wait4(process.pid, 0)
+            elapsed, process.returncode = time.perf_counter() - began, status
+            out.seek(0)
+            errors.seek(0)
+            if status:
+                raise RuntimeError(f"{' '.join(words)} failed ({status}):\n{errors.read()[-2000:]}")
+            return out.read(), elapsed, usage.ru_maxrss / 1024

@@ -1,0 +1,164 @@
+"""One measurement in a process of its own, so that its peak memory is its own.
+
+Reads its task as JSON from the command line, and prints its figures as the last line.
+"""
+
+import itertools
+import json
+import os
+import statistics
+import sys
+import time
+
+import torch
+from torch.nn import functional as F
+
+from benchmarks import reference
+from benchmarks.plain import plain_clip
+from benchmarks.workloads import class_names
+from idapl.backbone.linear import FrozenLinear
+from idapl.backbone.text import TokenStates
+from idapl.categories import Category
+from idapl.data.loading import load_for_training
+from idapl.engine.configuration import backbone, configure, recipe
+from idapl.engine.feed import ImageFeed
+from idapl.engine.model import build_method
+from idapl.engine.optimisation import build_optimizer
+from idapl.engine.provenance import peak_memory_mib
+from idapl.engine.training import Training
+from idapl.methods.registry import METHODS
+
+GPU = torch.cuda.is_available()
+
+
+def seconds(work, budget=4.0):
+    """The median of repeats, after a first call that only counts if it is too long to repeat."""
+    times = []
+    while len(times) < 1 or (times[0] < 5 * budget and (len(times) < 2 or sum(times[1:]) < budget)):
+        began = time.perf_counter()
+        work()
+        if GPU:
+            torch.cuda.synchronize()
+        times.append(time.perf_counter() - began)
+    return statistics.median(times[1:] or times)
+
+
+def half_on_gpu():
+    return torch.autocast("cuda", enabled=GPU)
+
+
+def plain_method(cfg, classes):
+    clip = plain_clip(backbone(cfg))
+    return METHODS[cfg.TRAINER.NAME](clip, cfg, classes).to(clip.device)
+
+
+def our_steps(cfg, task):
+    """Real steps of the training loop, with whatever reading and encoding they need."""
+    training = Training(cfg, load_for_training(cfg, METHODS[cfg.TRAINER.NAME].multi_label))
+    training.method.before_training()
+    feed, figures = training.feed, {"start": time.time() - task["launched"]}
+    if isinstance(feed, ImageFeed) and not feed.views:  # a new epoch each time: nothing is stored
+        first, feed.steps = itertools.count(), 1
+        figures["step"] = seconds(lambda: training.step(*next(feed.epoch(next(first)))))
+        return figures
+    if task.get("prepare"):
+        began = time.perf_counter()
+        feed.prepare()
+        figures["prepare"] = time.perf_counter() - began
+    else:
+        feed.steps = 1
+        list(feed.epoch(0))
+    batches = itertools.chain.from_iterable(map(feed.epoch, itertools.repeat(0)))
+    figures["step"] = seconds(lambda: training.step(*next(batches)))
+    return figures | {"steps": feed.steps}
+
+
+def plain_steps(cfg, task):
+    training = Training(cfg, load_for_training(cfg, METHODS[cfg.TRAINER.NAME].multi_label))
+    method, feed = plain_method(cfg, training.method.classes), training.feed
+    optimizer = build_optimizer([p for p in method.parameters() if p.requires_grad], cfg.OPTIM)
+    targets = feed.targets[: feed.batch_size].to(method.clip.device)
+    pixels = torch.randn(len(targets), 3, *cfg.INPUT.SIZE, device=method.clip.device)
+    if hasattr(method, "description_shares"):  # encoded once, as in the authors' code
+        method.description_shares = training.method.description_shares
+
+    def inputs():
+        if isinstance(feed, ImageFeed):
+            return method.encoder(True)(pixels)
+        texts = [method.clip.text.sentence(text) for text in feed.contents[: len(targets)]]
+        lengths = torch.tensor([len(text) for text in texts], device=targets.device)
+        return TokenStates(method.clip.text.states(texts), lengths)
+
+    def step():
+        optimizer.zero_grad()
+        with half_on_gpu():
+            loss = sum(method.losses(inputs(), targets).values())
+        loss.backward()
+        optimizer.step()
+
+    return {"start": time.time() - task["launched"], "step": seconds(step)}
+
+
+def reference_steps(cfg, task):
+    settings = task["settings"] | {"MODEL.BACKBONE.NAME": "ViT-B/16"}
+    trainer = reference.build_trainer(cfg.TRAINER.NAME, task["weights"], cfg.DATASET.ROOT, settings)
+    start = time.time() - task["launched"]
+    trainer.set_model_mode("train")
+    trainer.batch_idx, trainer.num_batches = 0, 2
+    batch = next(iter(trainer.train_loader_x))  # its workers' loading is left out, in its favour
+    return {"start": start, "step": seconds(lambda: trainer.forward_backward(batch))}
+
+
+def text_tower(cfg, task):
+    classes = [Category.named(name) for name in class_names(task["classes"], task["style"])]
+    method = (build_method if task["side"] == "ours" else plain_method)(cfg, classes)
+
+    def both_ways():
+        with torch.autocast("cuda", enabled=GPU and task["side"] != "ours"):
+            features = method.text_features(method.training_prompts)
+        features[:, 0].sum().backward()
+
+    return {"step": seconds(both_ways, 2)}
+
+
+def test_batch(cfg, task):
+    """The plain way to evaluate: all class texts again for each batch of images."""
+    classes = [Category.named(name) for name in class_names(task["classes"], task["style"])]
+    method = plain_method(cfg, classes)
+    pixels = torch.randn(task["batch"], 3, *cfg.INPUT.SIZE, device=method.clip.device)
+    start = time.time() - task["launched"]
+    with torch.no_grad(), half_on_gpu():
+        step = seconds(lambda: method.scorer(classes)(method.encoder(False)(pixels)), 1)
+    return {"start": start, "step": step}
+
+
+def image_tower(cfg, task):
+    """Operations a second: of our image tower, and of lone products of its sizes."""
+    clip = backbone(cfg)
+    tower, layer = clip.image, clip.image.blocks[0].mlp[0]
+    tokens, width, depth = len(tower.positions), tower.width, len(tower.blocks)
+    pixels = torch.randn(clip.batch_size, 3, *cfg.INPUT.SIZE, device=clip.device)
+    x = torch.randn(clip.batch_size * tokens, width, device=clip.device).to(layer.weight.dtype)
+    lone, work = FrozenLinear(layer.weight, layer.bias, x.dtype), 2 * len(x) * layer.weight.numel()
+    # The last block's output and MLP run on one token.
+    per_image = (
+        tokens * width * ((24 * depth - 18) * width + 4 * depth * tokens + 6 * tower.patch**2)
+    )
+    images = clip.batch_size / seconds(lambda: tower(pixels))
+    return {
+        "images": images,
+        "tower": images * per_image,
+        "best": work / seconds(lambda: lone(x), 2),
+        "default": work / seconds(lambda: F.linear(x, layer.weight), 2),
+    }
+
+
+if __name__ == "__main__":
+    task = json.loads(sys.argv[1])
+    base = recipe(task["trainer"], train_on=task["settings"].get("DATASET.TRAIN_ON", "images"))
+    task["settings"] = base | task["settings"]
+    cfg = configure(task["settings"])
+    figures = globals()[task["probe"]](cfg, task)
+    device = torch.device("cuda" if GPU else "cpu")
+    print(f"\n{json.dumps(figures | {'memory': peak_memory_mib(device)})}", flush=True)
+    os._exit(0)  # a reference program's loader processes are not waited for

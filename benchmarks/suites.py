@@ -1,0 +1,195 @@
+"""The rows of the performance page. Each suite yields (work, ours, baseline, kind, memory)."""
+
+import os
+import random
+import sys
+from typing import NamedTuple
+
+from benchmarks import reference
+from benchmarks.workloads import class_names
+from idapl.data.benchmarks.cards import card_of
+from idapl.data.benchmarks.downloads import missing
+from idapl.files import data_root
+
+IDAPL = sys.executable, "-m", "idapl"
+FRESH = {"DATALOADER.VIEWS": 0}
+
+
+class Row(NamedTuple):
+    work: str
+    ours: float
+    baseline: float | None = None
+    kind: str = ""
+    memory: float | None = None
+    baseline_memory: float | None = None
+
+
+def compared(work, ours, theirs, kind=None):
+    kind = kind or theirs["kind"]
+    return Row(work, ours["step"], theirs["step"], kind, ours["memory"], theirs["memory"])
+
+
+def whole(bench):
+    """The paper's base training, as a whole process, on real data where DATA has it."""
+    for name, classes in (("eurosat", 5), ("caltech101", 50)):
+        root, title = data_root().resolve(), f"{name}, base classes"
+        if any(missing(download, root) for download in card_of(name).files):
+            root, name, title = (
+                bench.data(2 * classes, shots=16),
+                "dtd",
+                f"synthetic, {classes} classes",
+            )
+        # A reference program writes into its data folder, so it gets one made of links.
+        linked = bench.fresh()
+        for path in [root / "gpt4_data", *(root / card_of(name).layout["split"]).parent.iterdir()]:
+            (linked / path.relative_to(root)).parent.mkdir(exist_ok=True)
+            (linked / path.relative_to(root)).symlink_to(path)
+        settings = {"DATASET.NAME": card_of(name).name, "DATASET.ROOT": str(linked)}
+        settings |= {"DATASET.NUM_SHOTS": 16, "DATASET.SUBSAMPLE_CLASSES": "base"}
+        theirs, steps = bench.baseline("CoOpIDAPL", settings), 50 * (classes * 16 // 32)
+        total, kind = theirs["start"] + steps * theirs["step"], f"{theirs['kind']}, extrapolated"
+        cache = bench.fresh()
+        for store, beta in (("empty store", 5), ("features stored", 2)):
+            _, seconds, memory = bench.command(
+                *("bash", "scripts/base2new_train.sh", name, 1, "TEST.NO_TEST", True),
+                *("TRAINER.IDAPL.BETA", beta, "MODEL.BACKBONE.NAME", bench.backbone()),
+                cache=cache,
+                DATA=root,
+                OUTPUT=bench.fresh(),
+            )
+            yield Row(f"{title}, {store}", seconds, total, kind, memory, theirs["memory"])
+        ours = bench.probe("our_steps", "CoOpIDAPL", settings | FRESH)
+        seconds = ours["start"] + steps * ours["step"]
+        yield Row(
+            f"{title}, fresh views (ours extrapolated too)",
+            seconds,
+            total,
+            kind,
+            ours["memory"],
+            theirs["memory"],
+        )
+
+
+def steps(bench):
+    """One training step of each trainer."""
+    sizes = [(5, "short"), (50, "short"), (50, "long"), (500, "short")]
+    for trainer in ("CoOpIDAPL", "MaPLeIDAPL", "CoCoOp"):
+        for classes, style in sizes:
+            data, rival = bench.synthetic(classes, style), trainer.replace("MaPLeIDAPL", "MaPLe")
+            theirs, work = bench.baseline(rival, data), f"{trainer}, {classes} {style} names"
+            yield compared(work, bench.probe("our_steps", trainer, data), theirs)
+            if trainer == "CoOpIDAPL":
+                yield compared(
+                    f"{work}, fresh views", bench.probe("our_steps", trainer, data | FRESH), theirs
+                )
+
+
+def others(bench):
+    """One step of the remaining trainers, at 50 classes; and the plain computation's fidelity."""
+    data = bench.synthetic(50)
+    for trainer in ("CoOp", "MaPLe", "PromptSRC", "CnOp", "IDAPLPlus"):
+        theirs = bench.baseline(trainer if trainer in reference.PROGRAMS else "CoOpIDAPL", data)
+        yield compared(
+            f"{trainer}, 50 short names", bench.probe("our_steps", trainer, data), theirs
+        )
+    if reference.checkout_of("CoOpIDAPL"):
+        plain = bench.probe("plain_steps", "CoOpIDAPL", data)
+        yield compared(
+            "check: the plain computation as ours", plain, bench.baseline("CoOpIDAPL", data)
+        )
+
+
+def text(bench):
+    """The text tower, forward and backward."""
+    for classes, style in ((24, "short"), (98, "long"), (500, "short")):
+        ours, theirs = (
+            bench.probe("text_tower", "CoOp", {}, classes=classes, style=style, side=side)
+            for side in ("ours", "plain")
+        )
+        yield compared(f"{classes} {style} names", ours, theirs, "plain")
+
+
+def images(bench):
+    """Seconds for 100 images, against the time their products alone would take."""
+    figures = bench.probe("image_tower", "CoOp", {})
+    ours = 100 / figures["images"]
+    for limit, kernel in (("best", "the fastest kernel"), ("default", "torch's default kernel")):
+        kind = f"{kernel}, {figures[limit] / 1e9:.0f} GFLOP/s"
+        yield Row("encoding 100 images", ours, ours * figures["tower"] / figures[limit], kind)
+
+
+def growth(bench):
+    """Ten times the classes."""
+    for trainer, style in (("CoOpIDAPL", "short"), ("CoOpIDAPL", "long"), ("CoCoOp", "short")):
+        for classes in (100, 1000):
+            ours = bench.probe("our_steps", trainer, bench.synthetic(classes, style))
+            yield Row(
+                f"{trainer} step, {classes} {style} names", ours["step"], memory=ours["memory"]
+            )
+
+
+def interfaces(bench):
+    """The same small training through each interface, with features stored; then its uses."""
+    root, cache = bench.data(5, shots=16, tests=4), bench.fresh()
+    settings = "MODEL.BACKBONE.NAME", bench.backbone()
+    script = "bash", "scripts/xd_train.sh", "dtd", 1, *settings
+    call = f"idapl.train('dtd', sys.argv[1], root={str(root)!r}, backbone={bench.backbone()!r})"
+    commands = {
+        "script, empty store": (script, {}),
+        "script": (script, {}),
+        "idapl train": ((*IDAPL, "train", "dtd", "--out", run := bench.fresh(), *settings), {}),
+        "Python": ((sys.executable, "-c", f"import idapl, sys; {call}", bench.fresh()), {}),
+    }
+    if checkout := reference.checkout_of("CoOp"):
+        commands["plug-in"] = script, {"COOP_DIR": checkout}
+    for name, (command, more) in commands.items():
+        _, seconds, memory = bench.command(
+            *command, cache=cache, DATA=root, OUTPUT=bench.fresh(), **more
+        )
+        yield Row(f"training 5 classes and testing: {name}", seconds, memory=memory)
+
+    yield Row("idapl --help", bench.command(*IDAPL, "--help")[1])
+    theirs = bench.probe("test_batch", "CoOp", {}, classes=5, style="short", batch=20)
+    for count in (20, 200):
+        folder, cache = bench.data(5, shots=1, tests=count // 5) / "dtd/images", bench.fresh()
+        total = theirs["start"] + theirs["step"] * count / 20
+        for work, command in (
+            ("predict", ("predict", run, folder / "test")),
+            ("eval", ("eval", run, folder)),
+            ("eval again", ("eval", run, folder, "--out", bench.fresh())),
+        ):
+            _, seconds, memory = bench.command(*IDAPL, *command, cache=cache)
+            yield Row(
+                f"{work}, {count} images",
+                seconds,
+                total,
+                "plain, extrapolated",
+                memory,
+                theirs["memory"],
+            )
+
+
+def captions(bench):
+    """TaI-DPT's 20 epochs. CAPTIONS, CLASSES and SYNONYMS name real files; else synthetic ones."""
+    files = {name: os.environ.get(name, "") for name in ("CAPTIONS", "CLASSES", "SYNONYMS")}
+    if not files["CAPTIONS"]:
+        names, rng, folder = class_names(80, "short"), random.Random(0), bench.fresh()
+        lines = (
+            "a {} stands next to a {} in the sun.".format(*rng.sample(names, 2))
+            for _ in range(20_000)
+        )
+        for name, content in (("CAPTIONS", lines), ("CLASSES", names)):
+            (folder / f"{name}.txt").write_text("\n".join(content))
+            files[name] = str(folder / f"{name}.txt")
+    settings = {f"DATASET.{name}": file for name, file in files.items()}
+    settings |= {"DATASET.TRAIN_ON": "captions", "MODEL.BACKBONE.NAME": bench.backbone("RN50")}
+    ours = bench.probe("our_steps", "TaIDPT", settings, prepare=True)
+    theirs, count = bench.probe("plain_steps", "TaIDPT", settings), 20 * ours["steps"]
+    yield compared("one step of 512 captions", ours, theirs, "plain")
+    totals = [
+        side["start"] + side.get("prepare", 0) + count * side["step"] for side in (ours, theirs)
+    ]
+    yield Row("20 epochs, empty store", *totals, "plain, both extrapolated")
+
+
+SUITES = {s.__name__: s for s in (whole, steps, others, text, images, growth, interfaces, captions)}

@@ -1,0 +1,158 @@
+"""IDAPLPlus: CoOpIDAPL's prompts, a Gaussian head for seen classes, and anchors for unseen ones.
+
+All classes first get an anchor score, in which seen classes have no advantage. That decides how
+likely an image is to be of a seen class at all. The prompts and the head then share that likelihood
+out among the seen classes. The head follows GDA (Wang et al., 2024).
+"""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from idapl.backbone.clip import Clip
+from idapl.categories import BARE, Category
+from idapl.config.tree import Config, Setting
+from idapl.methods.idapl import CoOpIDAPL, mean_descriptions
+from idapl.methods.scorers import LinearScorer
+
+SETTINGS = {
+    "TRAINER.PLUS.HEAD_WEIGHT": Setting(0.15, least=0),
+    "TRAINER.PLUS.PROMPT_SHARE": Setting(0.25, least=0, most=1),
+    "TRAINER.PLUS.ANCHOR_SHARE": Setting(0.25, least=0, most=1),
+    "TRAINER.PLUS.CENTRING": Setting(True),
+    "TRAINER.PLUS.SCALING": Setting(True),
+    "TRAINER.PLUS.UNSEEN_DESCRIPTIONS": Setting(True),
+}
+BROAD = 0.7  # a domain whose class means are no more alike than this gets no correction
+
+
+class IDAPLPlus(CoOpIDAPL):
+    recipes = {"images": "vit_b16_ep25"}
+    settings = CoOpIDAPL.settings | SETTINGS
+    scoring_keys = tuple(SETTINGS)
+    reference_keys = {}
+    shots: Tensor  # images a class: the harmonic mean, which the smallest classes decide
+    means: Tensor  # (classes, features), of the training views
+    covariance: Tensor  # (features, features), within classes
+    anchors: Tensor  # (2, classes, features), from names alone and with descriptions
+
+    def __init__(self, clip: Clip, cfg: Config, classes: Sequence[Category]) -> None:
+        super().__init__(clip, cfg, classes)
+        self.plus, width = cfg.TRAINER.PLUS, clip.feature_width
+        self.register_buffer("shots", torch.ones(()))
+        self.register_buffer("means", torch.zeros(len(classes), width))
+        self.register_buffer("covariance", torch.zeros(width, width))
+        self.register_buffer("anchors", torch.zeros(2, len(classes), width))
+
+    @classmethod
+    def reads_descriptions(cls, cfg: Config, training: bool) -> bool:
+        return cfg.TRAINER.IDAPL.DESCRIPTIONS and (training or cfg.TRAINER.PLUS.UNSEEN_DESCRIPTIONS)
+
+    @torch.no_grad()
+    def calibrate(self, examples: Iterable[tuple[Tensor, Tensor]], views: int) -> None:
+        sums, squares = (
+            torch.zeros_like(self.means).double(),
+            torch.zeros_like(self.covariance).double(),
+        )
+        counts = sums.new_zeros(len(sums), 1)
+        for features, labels in examples:
+            members, features = F.one_hot(labels, len(sums)).T.double(), features.double()
+            sums, squares = sums + members @ features, squares + features.T @ features
+            counts += members.sum(1, keepdim=True)
+        self.shots.fill_(1 / (views / counts).mean())
+        self.means[:] = sums / counts
+        self.covariance[:] = (squares - sums.T @ (sums / counts)) / counts.sum()
+        self.anchors[:] = self._frozen_anchors
+
+    def scorer(self, classes: Sequence[Category]) -> nn.Module:
+        labels = [self.label_of.get(category.identity) for category in classes]
+        seen = [label for label in labels if label is not None]
+        unseen = [c for c, label in zip(classes, labels, strict=True) if label is None]
+        is_seen = torch.tensor([label is not None for label in labels], device=self.clip.device)
+        texts, trained_texts = (
+            self.class_features(classes),
+            self.text_features(self.training_prompts),
+        )
+
+        # Described and bare anchors score on different levels, so a list takes one kind.
+        compared = [*unseen, *(self.classes[label] for label in seen)]
+        described = self.plus.UNSEEN_DESCRIPTIONS and all(c.descriptions for c in compared)
+        anchors = torch.empty_like(texts)
+        trained = self._anchors(self.anchors[int(described)], trained_texts)
+        anchors[is_seen] = trained[seen]
+        if unseen:
+            anchors[~is_seen] = self._anchors(self._frozen(unseen, described), texts[~is_seen])
+        at_home = all(c.namespace in (BARE, self.classes[0].namespace) for c in unseen)
+        anchored = self._anchor_scorer(anchors, trained, at_home)
+
+        weight, bias = self._head()
+        share = self.plus.ANCHOR_SHARE
+        prompted = (self.clip.logit_scale * texts).lerp(anchored.weight, share)[is_seen]
+        refined = LinearScorer(prompted + weight[seen], share * anchored.bias[is_seen] + bias[seen])
+        return GroupedScorer(anchored, refined, is_seen)
+
+    def _head(self) -> tuple[Tensor, Tensor]:
+        """Linear discriminants of Gaussians that share one covariance."""
+        centre, variance = self.means.mean(0), self.covariance.diag().mean().clamp(min=1e-6)
+        sphere = torch.eye(len(centre), device=centre.device) * variance
+        # Few images give noisy means. From 128 at one shot to 1/4 at 16, this quietens the head.
+        shrinkage = 128 / self.shots.clamp(max=16) ** 2.25
+        weight = torch.linalg.solve(self.covariance + shrinkage * sphere, (self.means - centre).T).T
+        weight = self.plus.HEAD_WEIGHT * weight
+        return weight, -(weight * (self.means + centre)).sum(1) / 2
+
+    def _anchor_scorer(self, anchors: Tensor, trained: Tensor, at_home: bool) -> LinearScorer:
+        """In a narrow domain, some texts match every image and some vary more: undo both."""
+        centre, trained_centre = self.means.mean(0), trained.mean(0)
+        likeness = centre.square().sum() / self.means.square().sum(1).mean()
+        strength = at_home * ((likeness - BROAD) / (1 - BROAD)).clamp(min=0)
+        spread, apart = self.means - centre, trained - trained_centre
+
+        # Class means ≈ offset + slope × anchor. The offset belongs to the domain, not to a class.
+        slope = (spread * apart).sum() / apart.square().sum().clamp(min=1e-12)
+        offset = self.plus.CENTRING * strength * (centre - slope * trained_centre)
+
+        total = self.covariance + spread.T @ spread / len(spread)
+        weight = anchors - trained_centre
+        usual, own = (((w @ total) * w).sum(1).clamp(min=1e-12).sqrt() for w in (apart, weight))
+        weight = weight * (usual.mean() / own)[:, None] ** (self.plus.SCALING * strength / 2)
+        return LinearScorer(
+            self.clip.logit_scale * weight, -self.clip.logit_scale * weight @ offset
+        )
+
+    def _anchors(self, frozen: Tensor, prompted: Tensor) -> Tensor:
+        return F.normalize(frozen.lerp(prompted, self.plus.PROMPT_SHARE), dim=-1)
+
+    def _frozen(self, classes: Sequence[Category], described: bool) -> Tensor:
+        """Zero-shot features of each class's template, filled with its descriptions or its name."""
+
+        def filled(category: Category) -> Category:
+            texts = (described and category.descriptions) or [category.text]
+            sentences = (category.template.replace("{}", text.rstrip(".")) for text in texts)
+            return dataclasses.replace(category, descriptions=tuple(sentences))
+
+        return F.normalize(mean_descriptions(self.clip, [*map(filled, classes)]), dim=-1)
+
+    @functools.cached_property
+    def _frozen_anchors(self) -> Tensor:
+        return torch.stack([self._frozen(self.classes, described) for described in (False, True)])
+
+
+class GroupedScorer(nn.Module):
+    """Anchor scores, with the seen classes' total probability shared out by a sharper scorer."""
+
+    seen: Tensor
+
+    def __init__(self, anchored: LinearScorer, refined: LinearScorer, is_seen: Tensor) -> None:
+        super().__init__()
+        self.anchored, self.refined = anchored, refined
+        self.register_buffer("seen", is_seen.nonzero()[:, 0])
+
+    def forward(self, features: Tensor) -> Tensor:
+        scores = self.anchored(features)
+        total = scores[:, self.seen].logsumexp(1, keepdim=True)
+        return scores.index_copy(1, self.seen, self.refined(features).log_softmax(1) + total)
