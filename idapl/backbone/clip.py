@@ -37,7 +37,7 @@ class Clip:
     @property
     def batch_size(self) -> int:
         """Images to encode at once: few stay within a CPU's caches, many keep a GPU busy."""
-        return 8 if self.device.type == "cpu" else 128
+        return 4 if self.device.type == "cpu" else 128
 
 
 @functools.lru_cache(maxsize=2)  # the runs of one process share it; an ensemble needs two

@@ -64,7 +64,7 @@ class Packed(nn.Module):
     def __init__(self, texts: Sequence[Tokens], share_prefix: bool = True) -> None:
         super().__init__()
         # Every text keeps at least its end token to itself.
-        common = os.path.commonprefix([list(text[:-1]) for text in texts])  # type: ignore[type-var]
+        common = os.path.commonprefix([list(text[:-1]) for text in texts])
         shared = len(common) if share_prefix else 0
         own = [len(text) - shared for text in texts]
         rows = _balance(own, math.ceil(sum(own) / max(ROW_TOKENS, 4 * shared)))

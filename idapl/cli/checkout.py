@@ -1,4 +1,4 @@
-"""`idapl coop CHECKOUT ...`: the checkout's own train.py, unedited, with our trainers registered."""
+"""`idapl coop CHECKOUT ...`: its own train.py, unedited, with our trainers registered."""
 
 import os
 import runpy

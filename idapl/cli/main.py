@@ -2,11 +2,13 @@
 
 import argparse
 import importlib
+import io
 import logging
 import os
 import re
 import sys
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 import idapl
 from idapl.errors import IdaplError
@@ -31,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def guarded(command: Callable[[], int | None]) -> int:
     """The command's exit code. A user's mistake is one message, without a traceback."""
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the console cannot show is no crash
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return command() or 0
     except BrokenPipeError:  # as in `idapl predict ... | head`
@@ -49,7 +53,7 @@ def _take_settings(words: list[str]) -> dict[str, str]:
     settings, at = {}, 1
     while at < len(words) - 1:
         is_value = words[at - 1].startswith("--") and words[at - 1] not in _FLAGS
-        if _KEY.fullmatch(words[at]) and not is_value and not os.path.exists(words[at]):
+        if _KEY.fullmatch(words[at]) and not is_value and not Path(words[at]).exists():
             settings[words[at]] = words[at + 1]
             del words[at : at + 2]
         else:

@@ -41,9 +41,7 @@ def evaluate(options: Namespace) -> None:
     rows = [row | {"class": printable(row["class"])} for row in results["per_class"]]
     print(tabulate(rows, headers="keys", floatfmt=".1f", disable_numparse=[0]))
     if "micro_f1" in results:
-        print(
-            f"F1 at the stored thresholds: micro {results['micro_f1']:.1f}%, macro {results['macro_f1']:.1f}%"
-        )
+        print("Thresholded F1: micro {micro_f1:.1f}%, macro {macro_f1:.1f}%".format(**results))
     print(f"Written to {folder}: {', '.join(sorted(p.name for p in folder.glob('[!.]*.*')))}")
 
 

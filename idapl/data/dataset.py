@@ -67,10 +67,11 @@ class Dataset:
 
     def targets(self, items: Sequence[Sample] | Sequence[Caption]) -> Tensor:
         """(items,) class numbers or, if multi-label, (items, classes) of 0 and 1."""
-        labels = torch.tensor([n for item in items for n in item.labels], dtype=torch.long)
+        lists = [item.labels for item in items]
+        labels = torch.tensor([n for row in lists for n in row], dtype=torch.long)
         if not self.multi_label:
             return labels
-        rows = torch.tensor([i for i, item in enumerate(items) for _ in item.labels]).long()
+        rows = torch.tensor([i for i, row in enumerate(lists) for _ in row]).long()
         targets = torch.zeros(len(items), len(self.classes), dtype=torch.int8)
         targets[rows, labels] = 1
         return targets

@@ -93,7 +93,7 @@ def write_results(
 ) -> Results:
     """`protocol` says which experiment, and which of its rows and columns, this belongs to."""
     if protocol is None:  # a run on its own
-        classes = results.get("evaluation", results["training"])["classes"]
+        classes = results["evaluation" if "evaluation" in results else "training"]["classes"]
         halves = {classes, results["training"].get("classes", "all")} - {"all"}
         column = classes.replace("new", "novel")
         protocol = {"name": "base2new" if halves else "single", "column": column}

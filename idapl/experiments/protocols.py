@@ -47,6 +47,20 @@ BASE: dict[str, Any] = {
 }
 TRANSFER: dict[str, Any] = {"transfer": True, "recipe_suffix": "_cross_datasets"}
 NO_UDID = {"TRAINER.IDAPL.DISCRIMINATOR": False}
+PLUS_PARTS: dict[str, Settings] = {
+    "whole": {},
+    "no Gaussian head": {"PLUS.HEAD_WEIGHT": 0.0},
+    "no anchors among seen classes": {"PLUS.ANCHOR_SHARE": 0.0},
+    "no centring": {"PLUS.CENTRING": False},
+    "no scaling": {"PLUS.SCALING": False},
+    "anchors without prompts": {"PLUS.PROMPT_SHARE": 0.0},
+    "prompts in place of anchors": {"PLUS.PROMPT_SHARE": 1.0},
+    "no descriptions of unseen classes": {"PLUS.UNSEEN_DESCRIPTIONS": False},
+    "no descriptions at all": {"IDAPL.DESCRIPTIONS": False},
+    "description weight 1": {"IDAPL.DESCRIPTION_WEIGHT": 1.0},
+    "no name residuals": {"IDAPL.RESIDUALS": False},
+    "with the discriminator": {"IDAPL.DISCRIMINATOR": True},
+}
 
 MULTI_LABEL = ("voc2007", "coco2014", "nuswide")
 TAI: dict[str, Any] = {"methods": (), "settings": {}}
@@ -119,20 +133,7 @@ PROTOCOLS = {
         ("eurosat", "caltech101", "dtd"),
         rows=[
             Row(label, {f"TRAINER.{key}": value for key, value in changes.items()}, "IDAPLPlus")
-            for label, changes in {
-                "whole": {},
-                "no Gaussian head": {"PLUS.HEAD_WEIGHT": 0.0},
-                "no anchors among seen classes": {"PLUS.ANCHOR_SHARE": 0.0},
-                "no centring": {"PLUS.CENTRING": False},
-                "no scaling": {"PLUS.SCALING": False},
-                "anchors without prompts": {"PLUS.PROMPT_SHARE": 0.0},
-                "prompts in place of anchors": {"PLUS.PROMPT_SHARE": 1.0},
-                "no descriptions of unseen classes": {"PLUS.UNSEEN_DESCRIPTIONS": False},
-                "no descriptions at all": {"IDAPL.DESCRIPTIONS": False},
-                "description weight 1": {"IDAPL.DESCRIPTION_WEIGHT": 1.0},
-                "no name residuals": {"IDAPL.RESIDUALS": False},
-                "with the discriminator": {"IDAPL.DISCRIMINATOR": True},
-            }.items()
+            for label, changes in PLUS_PARTS.items()
         ],
         **BASE,
     ),

@@ -4,6 +4,7 @@ import logging
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from idapl.config.tree import Config, flatten
 from idapl.data.benchmarks.cards import find_card
@@ -73,7 +74,7 @@ def run_on_ray(jobs: Sequence[Job], address: str | None) -> list[str]:
     with context:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
         if any("GPU" in node for node in nodes):
-            device = {"num_gpus": 1}
+            device: dict[str, Any] = {"num_gpus": 1}
         else:  # a machine's processor is one device
             device = {"num_cpus": min((int(n["CPU"]) for n in nodes if "CPU" in n), default=1)}
         remote = ray.remote(max_retries=3, **device)(run_job)

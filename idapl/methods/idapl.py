@@ -91,7 +91,7 @@ class IDAPL(ContextMethod):
         return losses
 
     def _disengagement(self, context: Tensor, names: Tensor) -> Tensor:
-        """Half of Eq. 5, as in the authors' code. The prompts minimise it too: nothing is reversed."""
+        """Half of Eq. 5, as in the authors' code. The prompts minimise it too, unreversed."""
         as_context = self.discriminator(context.mean(-2))
         as_names = self.discriminator(torch.segment_reduce(names, "mean", lengths=self._lengths))
         return (F.softplus(as_context).mean() + F.softplus(-as_names).mean()) / 2

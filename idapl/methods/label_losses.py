@@ -19,7 +19,7 @@ def bce(scores: Tensor, targets: Tensor) -> Tensor:
 
 
 def asl(scores: Tensor, targets: Tensor) -> Tensor:
-    """Asymmetric loss (Ridnik et al., 2021): γ₊ 1, γ₋ 2, margin 0.05; no gradient in the factors."""
+    """Asymmetric loss (Ridnik et al., 2021): γ₊ 1, γ₋ 2, margin 0.05; factors detached."""
     present = scores.sigmoid()
     shifted = F.relu(present - 0.05)
     if_present = (1 - present).detach() * present.clamp(min=1e-8).log()

@@ -40,7 +40,7 @@ class TaIDPT(ContextMethod):
     def encoder(self, training: bool) -> Encoder:
         return Dense(self.clip)
 
-    def losses(self, inputs: Tensor | TokenStates, targets: Tensor) -> Losses:  # type: ignore[override]
+    def losses(self, inputs: Tensor | TokenStates, targets: Tensor) -> Losses:
         whole, local = self._scorer(self.text_features(self.training_prompts)).branches(inputs)
         loss = LOSSES[self.cfg.TRAINER.TAIDPT.LOSS]
         return {"global": loss(whole, targets), "local": loss(local, targets)}

@@ -1,4 +1,4 @@
-"""What `idapl coop` changes, in memory only, so that a checkout's own trainers run on today's torch."""
+"""What `idapl coop` changes, in memory, so that a checkout's own trainers run on today's torch."""
 
 import sys
 from pathlib import Path
@@ -15,10 +15,9 @@ from idapl.torch_archives import read_archive
 
 def apply() -> None:
     """Must run before train.py imports these names."""
-    setup_logger = dassl.utils.setup_logger
     dassl.optim.build_lr_scheduler = _build_lr_scheduler
     dassl.utils.load_checkpoint = _load_checkpoint
-    dassl.utils.setup_logger = lambda output=None: (setup_logger(output), continue_first_log())
+    dassl.utils.setup_logger = _setup_logger
     yacs.config._check_and_coerce_cfg_value_type = _coerce
 
 
@@ -46,6 +45,11 @@ def _coerce(replacement: Any, original: Any, key: str, full_key: str) -> Any:
     if type(original) is float and type(replacement) is int:
         return float(replacement)
     return _yacs_coerce(replacement, original, key, full_key)
+
+
+def _setup_logger(output: str | None = None) -> None:
+    dassl.utils.logger.setup_logger(output)
+    continue_first_log()
 
 
 def continue_first_log() -> None:

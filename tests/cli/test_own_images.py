@@ -149,5 +149,5 @@ def test_mistakes_get_one_line(capsys, tmp_path, monkeypatch, arguments, message
 
 
 def test_help_and_listing_import_no_torch():
-    code = "import sys; from idapl.cli.main import main; main(['data', 'list']); print('torch' in sys.modules)"
+    code = "import sys,idapl.cli.main as m; m.main(['data','list']); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=REPO).endswith(b"False\n")

@@ -50,6 +50,10 @@ def test_the_three_formats_read_alike(tmp_path):
     assert [read_captions(path) for path in tmp_path.glob("a.*")] == [captions] * 3
 
 
+def read_pet_synonyms(path):
+    return read_synonyms(path, [Category.named("cat"), Category.named("dog")])
+
+
 def test_both_spellings_of_synonyms(tmp_path):
     (tmp_path / "s.txt").write_text("{'bicycle','push bike'}\r\nbicycle, push bike,\n")
     assert read_synonyms(tmp_path / "s.txt") == [["bicycle", "push bike"]] * 2
@@ -64,7 +68,8 @@ def test_both_spellings_of_synonyms(tmp_path):
         ("a.json", "[]", read_captions, ": expected COCO"),
         ("a.txt", "cat\ndog\nCat", read_classes, ", line 3: 'Cat' is listed twice"),
         ("a.txt", "cat\n{'dog'", read_synonyms, ", line 2: unmatched brace"),
-        ("a.txt", "cat", lambda path: read_synonyms(path, "ab"), ": 1 lines for 2 classes"),
+        ("a.txt", "cat\n,,", read_pet_synonyms, ": 1 lines for 2 classes"),
+        ("a.txt", "dog, pup\ncat", read_pet_synonyms, ", line 1: this line is for 'cat'"),
     ],
 )
 def test_bad_files_are_named_with_their_line(tmp_path, name, text, read, message):

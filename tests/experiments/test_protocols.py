@@ -1,5 +1,6 @@
 """Protocols on miniature benchmarks, and their reports."""
 
+import contextlib
 import csv
 import io
 import json
@@ -169,15 +170,14 @@ def kill_a_worker_in_mid_run(folder, killed):
     import psutil  # Ray brings it
 
     deadline = time.monotonic() + 120
-    while not killed and time.monotonic() < deadline:
-        for checkpoint in folder.rglob("checkpoint.pt"):
-            for worker in psutil.Process().children(recursive=True):
-                if worker.is_running() and not killed and "ray::" in " ".join(worker.cmdline()):
-                    if any(
-                        Path(file.path).parent == checkpoint.parent for file in worker.open_files()
-                    ):
-                        worker.send_signal(signal.SIGKILL)
-                        killed.append(checkpoint.parent)
+    while time.monotonic() < deadline:
+        running = {checkpoint.parent for checkpoint in folder.rglob("checkpoint.pt")}
+        for worker in psutil.Process().children(recursive=True) if running else ():
+            with contextlib.suppress(psutil.NoSuchProcess):
+                if runs := running & {Path(file.path).parent for file in worker.open_files()}:
+                    worker.send_signal(signal.SIGKILL)
+                    killed.extend(runs)
+                    return
         time.sleep(0.05)
 
 

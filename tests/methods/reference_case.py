@@ -1,7 +1,9 @@
 """One training step on real ViT-B/16 weights, with fixed inputs and prompts.
 
-`reference_values.json` holds what the reference programs gave for it. To record one again, set
-DASSL_DIR and its checkout's variable, and run: python -m tests.methods.reference_case TRAINER
+`reference_values.json` holds what the reference programs gave for it. To compare with one live, set
+DASSL_DIR and its checkout's variable, and run:
+
+    python -m tests.methods.reference_case TRAINER [--record]
 """
 
 import json
@@ -16,8 +18,10 @@ import torch
 
 from benchmarks import reference
 from idapl.categories import Category
+from idapl.data.dataset import Dataset
 from idapl.engine.configuration import configure, recipe
 from idapl.engine.model import build_method
+from idapl.engine.opening import open_model
 from idapl.methods.registry import METHODS
 from tests.support import draw_benchmark
 
@@ -74,6 +78,9 @@ def record(trainer, folder):
 
     theirs.set_model_mode("eval")
     logits = theirs.model_inference(pixels())
+    theirs.save_model(0, str(folder / "run"))  # their own checkpoint must open here too
+    opened = open_model(ours.cfg, Dataset("d", ours.classes), folder / "run")
+    torch.testing.assert_close(opened.module(ours.classes)(pixels()), logits, atol=1e-3, rtol=0)
     theirs.set_model_mode("train")
     theirs.batch_idx, theirs.num_batches = 0, 9
     loss = theirs.forward_backward({"img": pixels(), "label": LABELS})["loss"]
@@ -81,6 +88,7 @@ def record(trainer, folder):
 
     sum(ours.losses(ours.encoder(True)(pixels()), LABELS).values()).backward()
     gaps = [(p.grad.flatten() - gradients[name]).abs().max() for name, p in ours.named_parameters()]
+    assert max(gaps) < 1e-3
     print(f"{trainer}: no element of a gradient differs by more than {max(gaps):.1e}")
     return summarised(logits, loss, gradients)
 
@@ -88,5 +96,7 @@ def record(trainer, folder):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         fresh = {sys.argv[1]: record(sys.argv[1], Path(scratch))}
+    if sys.argv[2:] != ["--record"]:
+        sys.exit()
     values = (json.loads(VALUES.read_text()) if VALUES.exists() else {}) | fresh
     VALUES.write_text(json.dumps(values, sort_keys=True).replace("], ", "],\n") + "\n")

@@ -16,7 +16,7 @@ import pytest
 from benchmarks.reference import PROGRAMS, save_weights
 from idapl.cli import coop
 from idapl.config.tree import read_yaml
-from idapl.engine.configuration import recipe_files
+from idapl.engine.configuration import configure, recipe_files
 from idapl.methods.registry import METHODS
 from tests.support import REPO, draw_benchmark, draw_imagenet_family, quick, same_tensors, words
 
@@ -217,8 +217,6 @@ def test_a_checkouts_own_trainers_run_and_their_checkpoints_open_here(data, tmp_
 
 @pytest.mark.parametrize("variable", sorted({variable for variable, _ in PROGRAMS.values()}))
 def test_their_yaml_files_load_unchanged(variable):
-    from idapl.engine.configuration import configure
-
     files = [
         f for f in folder(variable).glob("configs/trainers/*/*.yaml") if f.parent.name in METHODS
     ]
@@ -228,3 +226,10 @@ def test_their_yaml_files_load_unchanged(variable):
             224,
             224,
         )
+
+
+@pytest.mark.parametrize("trainer", PROGRAMS)
+def test_a_reference_programs_step_and_checkpoint_agree_with_ours(trainer):
+    variable = PROGRAMS[trainer][0]
+    command = sys.executable, "-m", "tests.methods.reference_case", trainer
+    assert "no element of a gradient" in call(*command, cwd=REPO, **{variable: folder(variable)})

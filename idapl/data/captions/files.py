@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from idapl.categories import Category
+from idapl.categories import Category, normalised
 from idapl.errors import IdaplError
 from idapl.files import read_json, read_text
 
@@ -45,17 +45,26 @@ def read_classes(path: Path) -> list[Category]:
 
 def read_synonyms(path: Path, classes: Sequence[Category] | None = None) -> list[list[str]]:
     """One line a class, in class order: `bicycle, bike` or `{'bicycle','bike'}`."""
-    terms = []
+    terms, origins = [], []
     for origin, line in _lines(path):
         if line.startswith("{") != line.endswith("}"):
             raise IdaplError(f"{origin}: unmatched brace.")
         parts = (part.strip(" \t'\"‘’“”") for part in re.split("[,;\t]", line.strip("{}")))
-        terms.append([part for part in parts if part])
+        if row := [part for part in parts if part]:
+            terms.append(row)
+            origins.append(origin)
     if classes is not None and len(terms) != len(classes):
         raise IdaplError(
             f"{path}: {len(terms)} lines for {len(classes)} classes. Write one line a class, in "
             "class order; for a class without synonyms, repeat its name."
         )
+    keys = {category.key for category in classes or ()}
+    for category, row, origin in zip(classes or (), terms, origins, strict=False):
+        named = keys & set(map(normalised, row))
+        if named and category.key not in named:
+            raise IdaplError(
+                f"{origin}: this line is for {category.name!r}, but names {min(named)!r}."
+            )
     return terms
 
 

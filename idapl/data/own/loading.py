@@ -58,7 +58,7 @@ def load_own(path: Path, multi_label: bool | None, known: Sequence[Category] = (
         dataset = dataset.noting(f"{repeats} repeated images count once.")
     if skipped:
         dataset = dataset.noting(
-            f"Passed over {len(skipped)} files that are not images in a class, such as {skipped[0]}."
+            f"Passed over {len(skipped)} files that are no images of a class, such as {skipped[0]}."
         )
     return dataset if test else _hold_out(dataset)
 

@@ -74,7 +74,7 @@ def _csv(tables: Sequence[Table]) -> str:
             "peak_memory_mib",
         ]
     )
-    for table, row in ((table, row) for table in tables for row in table.rows):
+    for table, row in [(each, row) for each in tables for row in each.rows]:
         for column, scores in _with_harmonic(table, row).items():
             mean = _harmonic(row) if column == "H" else row.mean(column)
             names = table.protocol, table.dataset, row_label(row), column, table.metric
