@@ -11,6 +11,7 @@ official:
   train: 82783
   test: 40504
 multi_label: true
+captions_of_own_images: true
 files:
   - paths: [COCO/annotations/instances_train2014.json, COCO/annotations/instances_val2014.json]
     sources:

@@ -9,7 +9,7 @@ from typing import Any
 from idapl.classifier import Classifier, PathLike
 from idapl.data.benchmarks.cards import find_card
 from idapl.data.captions.files import CAPTION_SUFFIXES
-from idapl.data.loading import load_images
+from idapl.data.loading import data_argument, load_images
 from idapl.engine.configuration import configure, configure_recipe, recipe
 from idapl.engine.ensemble import fit_ensemble
 from idapl.engine.model import Model
@@ -46,14 +46,10 @@ def train(
     defaults to all of your own images, and to 16 of a single-label benchmark's. `settings` takes
     any dotted key, such as `{"OPTIM.MAX_EPOCH": 20}`.
     """
-    # A Path is never a benchmark's name, even if it is spelled like one.
-    name = str(data.absolute()) if isinstance(data, Path) else data
+    name = data_argument(data, root)
     card, is_captions = find_card(name), Path(name).suffix.casefold() in CAPTION_SUFFIXES
-    if card and Path(name).is_dir():
-        raise IdaplError(
-            f"{name} is both a folder here and a benchmark. Write ./{name} for the folder, or "
-            f"{card.name if card.name != name else card.id} for the benchmark."
-        )
+    if not card and Path(out).resolve().is_relative_to(Path(name).resolve()):
+        raise IdaplError(f"{out} lies inside the data, where it would pass for a class.")
     method = method or ("TaIDPT" if is_captions else DEFAULT_METHOD)
     captioned = card and card.captions and "captions" in method_named(method).recipes
     train_on = "captions" if is_captions or (captioned and shots is None) else "images"
@@ -75,7 +71,10 @@ def train(
     }
     given = {key: value for key, value in options.items() if value is not None}
     with logging_to(Console(), logging.INFO) if verbose else contextlib.nullcontext():
-        cfg = configure_recipe(recipe(method, config, train_on), {**given, **(settings or {})})
+        base = recipe(method, config, train_on)
+        if config and Path(config).is_file():  # a user's file need only say what differs
+            base = recipe(method, None, train_on) | base
+        cfg = configure_recipe(base, {**given, **(settings or {})})
         model, results = runs.train(cfg)
     return Classifier(model, Path(out), results)
 
@@ -107,7 +106,7 @@ def ensemble(
     one, other = load_model(Path(first)), load_model(Path(second))
     if not (isinstance(one, Model) and isinstance(other, Model)):
         raise IdaplError("An ensemble cannot be part of another.")
-    where = {"DATASET.NAME": data, "DATASET.ROOT": root or ""}
+    where = {"DATASET.NAME": data_argument(data, root), "DATASET.ROOT": root or ""}
     dataset = load_images(configure(portable_settings(one), where), True, one.classes)
     joined = fit_ensemble(one, other, weight, dataset)
     with locked(Path(out)):

@@ -17,6 +17,7 @@ from idapl.categories import Category, resolve
 from idapl.data.dataset import Dataset
 from idapl.data.descriptions import described
 from idapl.data.images import displayed, open_image
+from idapl.data.loading import data_argument
 from idapl.data.own.folders import find_images
 from idapl.engine.configuration import backbone, configure
 from idapl.engine.model import Model
@@ -25,6 +26,7 @@ from idapl.engine.saving import Scoring, portable_settings
 from idapl.engine.thresholds import thresholds_for
 from idapl.errors import IdaplError
 from idapl.experiments import runs
+from idapl.logs import warnings_shown
 
 logger = logging.getLogger(__name__)
 PathLike = str | Path
@@ -97,7 +99,7 @@ class Classifier:
     ) -> Results:
         """Scores a folder, a CSV file or a benchmark. `out` defaults to a folder in the run's."""
         where = {
-            "DATASET.NAME": data.absolute() if isinstance(data, Path) else data,
+            "DATASET.NAME": data_argument(data, root),
             "DATASET.ROOT": root or "",
             "DATASET.DESCRIPTIONS": descriptions or "",
             "DATASET.SUBSAMPLE_CLASSES": "all",
@@ -115,7 +117,7 @@ class Classifier:
         return self._single().method.class_features(self._categories(classes)).cpu()
 
     def module(self, classes: Sequence[str] | None = None) -> nn.Module:
-        """A plain module from a batch of `preprocess`ed images to logits."""
+        """A plain module, on the CPU in fp32, from a batch of `preprocess`ed images to logits."""
         return self._single().module(self._categories(classes))
 
     def preprocess(self, image: ImageLike) -> Tensor:
@@ -152,8 +154,9 @@ class Classifier:
         if descriptions is None:
             return categories
         dataset = described(Dataset("", categories), Path(descriptions))
-        for note in dataset.notes:
-            logger.warning(note)
+        with warnings_shown():
+            for note in dataset.notes:
+                logger.warning(note)
         return list(dataset.classes)
 
     def _predictions(

@@ -35,3 +35,10 @@ class Console(logging.Handler):
         if sys.stderr.isatty():  # wipes a progress bar, which will draw itself again below
             print("\r\033[K", end="", file=sys.stderr, flush=True)
         print(self.format(record), file=self.stream or sys.stdout, flush=True)
+
+
+def warnings_shown() -> contextlib.AbstractContextManager[None]:
+    """Warnings reach standard error even when nobody has asked for the log."""
+    if any(isinstance(handler, Console) for handler in _logger.handlers):
+        return contextlib.nullcontext()
+    return logging_to(Console(sys.stderr), logging.WARNING)

@@ -28,7 +28,7 @@ _PLAIN_TEXT = {"context_length", "vocab_size", "width", "heads", "layers", "mlp_
 class Weights:
     architecture: dict[str, Any]  # the arguments of open_clip.CLIP
     tensors: dict[str, Tensor]
-    preprocessing: dict[str, Any]  # may hold mean, std and interpolation
+    preprocessing: dict[str, Any]  # may hold a mean and a std
 
 
 def find_weights(name: str) -> Weights:

@@ -52,7 +52,7 @@ def _take_settings(words: list[str]) -> dict[str, str]:
     """Removes the KEY VALUE pairs, which argparse would hand to a list-valued option."""
     settings, at = {}, 1
     while at < len(words) - 1:
-        is_value = words[at - 1].startswith("--") and words[at - 1] not in _FLAGS
+        is_value = re.fullmatch(r"--[^=]+", words[at - 1]) and words[at - 1] not in _FLAGS
         if _KEY.fullmatch(words[at]) and not is_value and not Path(words[at]).exists():
             settings[words[at]] = words[at + 1]
             del words[at : at + 2]
@@ -98,7 +98,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--descriptions", metavar="FILE", help="JSON: sentences that describe each class")
     add("--classes", metavar="FILE", help="one class name a line; needed with captions")
     add("--synonyms", metavar="FILE", help="one line of terms for each class")
-    add("--config", metavar="RECIPE", help="a YAML file, or the name of a method's recipe")
+    add("--config", metavar="RECIPE", help="another of its recipes, or a YAML file of changes")
     root(add)
 
     add = command("eval", "models:evaluate", "score a run on labelled images", _SETTINGS)

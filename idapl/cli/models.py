@@ -64,10 +64,8 @@ def inspect(options: Namespace) -> None:
             [(key, str(value)) for key, value in classifier.settings.items()], ["Setting", "Value"]
         )
     )
-    print(
-        printable(f"\n{len(classifier.classes)} classes: {', '.join(classifier.classes)}"[1:]),
-        end="\n\n",
-    )
+    classes = printable(", ".join(classifier.classes))
+    print(f"\n{len(classifier.classes)} classes: {classes}\n")
     rows = [
         (printable(name), number, printable(", ".join(nearest)))
         for name, vectors in words.items()

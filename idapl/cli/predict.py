@@ -2,7 +2,6 @@
 
 import csv
 import json
-import logging
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
@@ -13,7 +12,6 @@ from idapl import api
 from idapl.classifier import Prediction
 from idapl.data.captions.files import read_classes
 from idapl.errors import IdaplError
-from idapl.logs import Console, logging_to
 from idapl.text import printable, spreadsheet_text
 
 
@@ -36,10 +34,9 @@ def predict(options: Namespace) -> int:
             else:
                 yield prediction
 
-    with logging_to(Console(sys.stderr), logging.INFO):
-        stream = classifier.stream(
-            options.images, classes, top_k=top_k, descriptions=options.descriptions
-        )
+    stream = classifier.stream(
+        options.images, classes, top_k=top_k, descriptions=options.descriptions
+    )
     (_as_json if options.json else _as_csv if options.csv else _as_table)(reported(stream))
     return int(failures > 0)
 

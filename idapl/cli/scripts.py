@@ -5,13 +5,13 @@ import re
 import subprocess
 import sys
 from pathlib import Path
+from statistics import harmonic_mean
 
 from idapl.cli import coop
 from idapl.cli.main import guarded
 from idapl.data.benchmarks.cards import card_of, find_card
 from idapl.engine.configuration import recipe_files
 from idapl.engine.foreign import find_checkpoint
-from idapl.engine.metrics import harmonic_mean
 from idapl.engine.run_folder import RESULTS_FILE
 from idapl.engine.saving import MODEL_FILE
 from idapl.errors import IdaplError, unknown
@@ -38,7 +38,7 @@ class Script:
         if _accuracy(base) is None or _test_images(base) != _test_images(novel):
             self._test(trained, base := self._base2new("test_base"), "base")
         scores = _accuracy(base) or 0.0, _accuracy(novel) or 0.0
-        print("base {:.1f}  novel {:.1f}  H {:.1f}".format(*scores, harmonic_mean(*scores)))
+        print("base {:.1f}  novel {:.1f}  H {:.1f}".format(*scores, harmonic_mean(scores)))
 
     def xd_train(self) -> None:
         self._train(self._source(self.data), "all")

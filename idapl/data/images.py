@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 from torch import Tensor
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms import functional as TF
@@ -16,6 +16,8 @@ from torchvision.transforms import functional as TF
 from idapl.errors import IdaplError
 
 MAX_PIXELS = 120_000_000  # a 108-megapixel phone photo fits
+_UPRIGHT = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE"}
+_UPRIGHT |= {6: "ROTATE_270", 7: "TRANSVERSE", 8: "ROTATE_90"}
 
 
 def open_image(path: Path, as_displayed: bool) -> Image.Image:
@@ -37,7 +39,10 @@ def open_image(path: Path, as_displayed: bool) -> Image.Image:
 
 def displayed(image: Image.Image) -> Image.Image:
     """Upright, in 8-bit RGB, with white behind transparent pixels."""
-    image = ImageOps.exif_transpose(image)
+    # Not ImageOps.exif_transpose, which rewrites all the tags and fails on a malformed one.
+    image.load()  # turns a TIFF upright by itself
+    if turn := _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1)):
+        image = image.transpose(Image.Transpose[turn])
     if image.mode.startswith("I;16"):  # `convert` would clip everything above 255 to white
         image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
     elif image.mode in ("I", "F"):

@@ -19,6 +19,20 @@ from idapl.errors import IdaplError, unknown
 from idapl.files import data_root
 
 
+def data_argument(data: str | Path, root: str | Path | None) -> str:
+    """What a user gave as DATA: a benchmark's name, or else an absolute path."""
+    card = find_card(data) if isinstance(data, str) else None
+    if not card:
+        return str(Path(data).absolute()) if isinstance(data, Path) or Path(data).exists() else data
+    if Path(data).is_dir() and data_root(root).resolve() != Path.cwd():
+        other = card.name if card.name != data else card.id
+        raise IdaplError(
+            f"{data} is both a folder here and a benchmark. Write ./{data} for the folder, or "
+            f"{other} for the benchmark."
+        )
+    return card.name
+
+
 def load_images(cfg: Config, multi_label: bool | None, known: Sequence[Category] = ()) -> Dataset:
     """DATASET.NAME is a benchmark, a folder or a CSV file."""
     name = cfg.DATASET.NAME
@@ -86,7 +100,9 @@ def _captioned(dataset: Dataset, cfg: Config) -> Dataset:
     if not (card and card.captions):
         raise IdaplError(f"{dataset.name} comes with no captions. Set DATASET.CAPTIONS to a file.")
     file = ensure_file(card.captions, data_root(node.ROOT))
-    return with_captions(dataset, file, synonyms, card.captions_per_class)
+    # COCO's 2017 training captions describe most of its 2014 test images. Those are left out.
+    tested = {int(sample.path.stem[-12:]) for sample in dataset.test if card.captions_of_own_images}
+    return with_captions(dataset, file, synonyms, card.captions_per_class, tested)
 
 
 def _line_of(category: Category, lines: list[list[str]]) -> list[str]:

@@ -38,6 +38,8 @@ def configure(*layers: Settings) -> Config:
     method = method_named(flat["TRAINER.NAME"])
     if flat["DATASET.TRAIN_ON"] not in method.recipes:
         raise IdaplError(f"{method.__name__} does not train on {flat['DATASET.TRAIN_ON']}.")
+    if not flat["MODEL.BACKBONE.NAME"]:
+        raise IdaplError("Name a backbone, for example --backbone ViT-B/16.")
     if flat["SEED"] < 0:  # a run that cannot be repeated could not be resumed either
         flat["SEED"] = 1
     if card := find_card(flat["DATASET.NAME"]):
@@ -85,7 +87,10 @@ def changes_from_recipe(cfg: Config) -> dict[str, Any]:
     """How `cfg` departs from its method's default recipe, but for seed, shots and class half."""
     published = flatten(configure(recipe(cfg.TRAINER.NAME, train_on=cfg.DATASET.TRAIN_ON)))
     ignored = INCIDENTAL - {"MODEL.BACKBONE.NAME"} | _PER_RUN
-    return {
+    # A benchmark's own text, replaced by the user's. The file's name is enough to tell a reader.
+    files = ("DESCRIPTIONS", "CAPTIONS", "SYNONYMS") if find_card(cfg.DATASET.NAME) else ()
+    replaced = {f"DATASET.{key}": Path(cfg.DATASET[key]).name for key in files if cfg.DATASET[key]}
+    return replaced | {
         key: list(value) if isinstance(value, tuple) else value
         for key, value in flatten(cfg).items()
         if key not in ignored and not key.endswith(".PREC") and value != published[key]

@@ -28,13 +28,15 @@ def images_of(dataset: Dataset, split: str) -> Sequence[Sample]:
 
 
 def classes_of(dataset: Dataset, model: Scoring) -> list[Category]:
-    """A user's images are scored against all that the model knows, even classes they lack."""
+    """A user's images are scored against all that the model knows, even classes they lack,
+    unless they are a task of their own: several classes, none of them trained."""
     classes = resolve(dataset.classes, model.classes)
     if dataset.classes[0].namespace != BARE or dataset.family or dataset.multi_label:
         return classes
     listed = {category.identity for category in classes}
     others = [category for category in model.classes if category.identity not in listed]
-    return classes + others if len(others) < len(model.classes) else classes
+    own_task = len(others) == len(model.classes) and len(classes) > 1
+    return classes if own_task else classes + others
 
 
 def evaluate(

@@ -54,10 +54,6 @@ def tagging(
     }
 
 
-def harmonic_mean(base: float, novel: float) -> float:
-    return 2 * base * novel / (base + novel) if base + novel else 0.0
-
-
 def _precision_and_recall(hits: Tensor, predicted: Tensor, images: Tensor) -> dict[str, Tensor]:
     percent = 100 * hits.double()
     return {

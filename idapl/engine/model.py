@@ -97,7 +97,7 @@ class Model:
         for layer in module.modules():
             if isinstance(layer, FrozenLinear):
                 layer.portable = True
-        return module.eval()
+        return module.cpu().float().eval()
 
     def _scorer(self, classes: Sequence[Category]) -> nn.Module:
         with torch.no_grad():

@@ -55,7 +55,9 @@ def training_record(method: Method, dataset: Dataset, feed: Feed) -> dict[str, A
         "seed": cfg.SEED,
         "shots": cfg.DATASET.NUM_SHOTS,
         "views": feed.views if learns else None,
-        "changes": changes_from_recipe(cfg),
+        "changes": {
+            k: v for k, v in changes_from_recipe(cfg).items() if k not in method.scoring_keys
+        },
         "examples": len(feed.targets) if learns else 0,
         "parameters": sum(parameters[key].numel() for key in parameters.keys() & method.learned()),
         "extra_resources": [
@@ -66,8 +68,8 @@ def training_record(method: Method, dataset: Dataset, feed: Feed) -> dict[str, A
             *["initial weights"] * bool(cfg.MODEL.INIT_WEIGHTS),
         ],
         "environment": environment(method.clip),
-        "images": {  # the shot list: each file, and the start of its content's digest
-            "/".join(sample.path.parts[-3:]): content[:16]
+        "images": {  # the shot list: the start of each image's digest, and its file
+            content[:16]: "/".join(sample.path.parts[-3:])
             for sample, content in zip(dataset.train, feed.contents, strict=False)
         },
     }

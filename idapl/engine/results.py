@@ -7,11 +7,11 @@ import time
 from pathlib import Path
 from typing import Any
 
-from idapl.config.tree import Config, flatten
+from idapl.config.tree import Config
 from idapl.data.dataset import Dataset
 from idapl.data.image_reader import content_digests
 from idapl.data.loading import with_descriptions
-from idapl.engine.configuration import backbone
+from idapl.engine.configuration import backbone, changes_from_recipe
 from idapl.engine.evaluation import (
     Observer,
     classes_of,
@@ -68,6 +68,7 @@ class Evaluation:
         scoring_keys = method_named(self.model.cfg.TRAINER.NAME).scoring_keys
         part = "held-out" if dataset.held_out and split == "test" else split
         part = "training" if dataset.trained_on else part
+        changes = changes_from_recipe(self.model.cfg)
         return scores | {
             "zero_shot": dict([headline(zero_shot)]),
             "evaluation": {
@@ -75,7 +76,7 @@ class Evaluation:
                 "classes": self.cfg.DATASET.SUBSAMPLE_CLASSES,
                 "unseen_classes": len(unseen),
                 "split": part,
-                "settings": {key: flatten(self.model.cfg)[key] for key in scoring_keys},
+                "settings": {key: changes[key] for key in scoring_keys if key in changes},
                 "every": self.cfg.TEST.EVERY,
                 "official_split": dataset.official,
                 "extra_resources": ["descriptions of unseen classes"]
@@ -124,6 +125,14 @@ def summary(results: Results) -> str:
     ]
     if score < baseline and results["training"].get("parameters", 1):
         lines.append("This model ends below zero-shot CLIP on these images.")
+    if (unseen := about["unseen_classes"]) and about["classes"] == "all":
+        lines.append(f"{unseen} of the {len(results['per_class'])} classes were not trained on.")
+    present = [row["AP"] for row in results["per_class"] if "AP" in row and row["images"]]
+    if 0 < len(present) < len(results["per_class"]):
+        lines.append(
+            f"Classes without an image count as 0. Over the {len(present)} classes that occur, "
+            f"mAP is {sum(present) / len(present):.1f}%."
+        )
     if about["split"] == "held-out":
         lines.append("The data has no test part, so a fifth of it was held out from training.")
     if about["official_split"] is False:

@@ -9,7 +9,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from idapl.errors import IdaplError
-from idapl.logs import logging_to
+from idapl.logs import logging_to, warnings_shown
 
 RESULTS_FILE = "results.json"
 
@@ -32,7 +32,7 @@ def working_in(folder: Path) -> Iterator[None]:
     """Locks the folder and appends the log to its `log.txt`."""
     with locked(folder):
         handler = logging.FileHandler(folder / "log.txt", encoding="utf-8", delay=True)
-        with logging_to(handler, logging.DEBUG):
+        with warnings_shown(), logging_to(handler, logging.DEBUG):
             yield
 
 

@@ -17,6 +17,7 @@ from idapl.data.descriptions import renamed
 from idapl.data.loading import with_descriptions
 from idapl.engine.evaluation import evaluate, headline, images_of
 from idapl.engine.feed import CaptionFeed, ImageFeed
+from idapl.engine.foreign import find_checkpoint
 from idapl.engine.model import Model, build_method, load_learned
 from idapl.engine.opening import open_model
 from idapl.engine.optimisation import build_optimizer, learning_rate
@@ -30,7 +31,8 @@ from idapl.methods.registry import method_named
 from idapl.progress import progress
 
 logger = logging.getLogger(__name__)
-CHECKPOINT_FILE = "checkpoint.pt"
+CHECKPOINT_FILE, CONFIG_FILE = "checkpoint.pt", "config.yaml"
+_SIGNATURE = "# The settings of this idapl run.\n"
 
 
 class Training:
@@ -72,6 +74,10 @@ class Training:
             return
         if (self.folder / RESULTS_FILE).exists():
             self._require_same(read_json(self.folder / RESULTS_FILE).get("training", {}))
+        config = self.folder / CONFIG_FILE
+        foreign = config.exists() and not config.read_bytes().startswith(_SIGNATURE.encode())
+        if theirs := config if foreign else find_checkpoint(self.folder, None):
+            raise IdaplError(f"{theirs} is another program's. Choose another output folder.")
         checkpoint = Path(self.cfg.RESUME or self.folder) / CHECKPOINT_FILE
         if checkpoint.exists():
             self._resume(checkpoint)
@@ -96,7 +102,7 @@ class Training:
         rate = learning_rate(self.cfg.OPTIM, self.epoch)
         for group in self.optimizer.param_groups:
             group["lr"] = rate
-        recent = []  # read only when printed, so that a GPU is not made to wait at every step
+        recent = []  # stays on the device until it is printed
         for number, batch in enumerate(self.feed.epoch(self.epoch), start=1):
             losses = self.step(*batch)
             recent.append(torch.stack(list(losses.values())).detach())
@@ -123,7 +129,7 @@ class Training:
 
     def _begin(self) -> None:
         settings = nest(portable_settings(self.model)).dump()
-        write_atomically(self.folder / "config.yaml", settings)
+        write_atomically(self.folder / CONFIG_FILE, _SIGNATURE + settings)
         logger.debug(settings)
         record, views = self.record, self.record["views"]
         seen = {None: "", 0: ", a fresh view every epoch"}.get(views, f", {views} stored views")
@@ -134,6 +140,8 @@ class Training:
         )
         for note in self.dataset.notes:
             logger.warning(note)
+        if "normalize" not in self.cfg.INPUT.TRANSFORMS:
+            logger.warning('INPUT.TRANSFORMS lacks "normalize", without which CLIP works poorly.')
         self.method.before_training()
 
     def _report(self, number: int, losses: dict[str, float], rate: float) -> None:

@@ -13,9 +13,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from idapl.backbone.weights import absolute_name
 from idapl.config.defaults import INCIDENTAL
 from idapl.config.tree import flatten
 from idapl.data.benchmarks.cards import find_card
+from idapl.data.loading import data_argument
 from idapl.engine.configuration import (
     Settings,
     changes_from_recipe,
@@ -28,7 +30,7 @@ from idapl.experiments.protocols import Protocol, Row, protocol_named
 from idapl.files import data_root, digest
 from idapl.methods.registry import method_named
 
-_FILES = ("DESCRIPTIONS", "NAMES", "CAPTIONS", "CLASSES", "SYNONYMS", "NAME")
+_FILES = {f"DATASET.{key}" for key in ("DESCRIPTIONS", "NAMES", "CAPTIONS", "CLASSES", "SYNONYMS")}
 
 
 @dataclass(frozen=True)
@@ -70,7 +72,8 @@ def plan(
         if not set(methods) <= fixed:
             raise IdaplError(f"The rows of {name} fix its methods: {', '.join(sorted(fixed))}.")
     overrides = _absolute(overrides or {})
-    data = [_absolute({"DATASET.NAME": entry})["DATASET.NAME"] for entry in data or protocol.data]
+    data = [data_argument(entry, overrides["DATASET.ROOT"]) for entry in data]
+    data = data or protocol.data
     rows = {
         _row_label(row, method): (row, method)
         for row in protocol.rows
@@ -127,6 +130,8 @@ def _stage(
         name for name in recipe_files(method) if name.endswith(protocol.recipe_suffix or " ")
     ]
     base = recipe(method, next(iter(special), None), train_on)
+    if train_on == "captions" and (card := find_card(run["DATASET.NAME"])):
+        base |= card.settings
     cfg = flatten(configure(base, overrides))
     unimportant = {*_UNHASHED, *method_named(method).scoring_keys, "SEED"}
     name = f"{method}-{_hash({key: cfg[key] for key in cfg.keys() - unimportant})}"
@@ -141,9 +146,11 @@ _UNHASHED.add("DATASET.ROOT")
 def _absolute(settings: Settings) -> dict[str, Any]:
     """Workers on other machines start in other folders."""
     absolute = {**settings, "DATASET.ROOT": str(data_root(settings.get("DATASET.ROOT")).resolve())}
-    for key in {f"DATASET.{name}" for name in _FILES} & settings.keys():
-        if not find_card(str(settings[key])) and settings[key] and Path(settings[key]).exists():
+    for key in {*_FILES, "MODEL.INIT_WEIGHTS"} & settings.keys():
+        if settings[key] and Path(settings[key]).exists():
             absolute[key] = str(Path(settings[key]).resolve())
+    if backbone := settings.get("MODEL.BACKBONE.NAME"):
+        absolute["MODEL.BACKBONE.NAME"] = absolute_name(backbone)
     return absolute
 
 

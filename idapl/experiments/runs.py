@@ -29,6 +29,8 @@ def train(cfg: Config) -> tuple[Model, Results]:
     if tested:  # a missing image is better reported before training than after it
         for sample in images_of(dataset, cfg.TEST.SPLIT):
             content_digest(sample.path, dataset.as_displayed)
+        if len(training.method.classes) < len(dataset.classes):  # and so is an unusable class
+            training.model.image_scorer(dataset.classes)
     with working_in(folder):
         training.start()
         while training.epoch < training.epochs:
@@ -46,7 +48,7 @@ def load_for_testing(cfg: Config, model: Scoring) -> Dataset:
     """A multi-label file is read against the model's classes, so a stray label is an error."""
     dataset = load_images(cfg, *((True, model.classes) if model.multi_label else (None,)))
     if dataset.as_displayed:
-        dataset = _untrained(dataset, set(model.record.get("images", {}).values()))
+        dataset = _untrained(dataset, set(model.record.get("images", ())))
     return selected(dataset, cfg)
 
 
@@ -78,7 +80,11 @@ def _test(evaluation: Evaluation, folder: Path, protocol: dict[str, Any] | None)
 def _untrained(dataset: Dataset, trained_on: set[str]) -> Dataset:
     """Of a user's images, those that make a fair test of a model with this training list."""
     everything = [*dataset.train, *dataset.val, *dataset.test]
-    seen = {s for s in everything if content_digest(s.path, True)[:16] in trained_on}
+    seen = {  # by its pixels or, if it was trained on as part of a benchmark, by its bytes
+        sample
+        for sample in everything
+        if any(content_digest(sample.path, kind)[:16] in trained_on for kind in (True, False))
+    }
     if dataset.held_out and not seen:  # new data: nothing needs setting aside
         return dataclasses.replace(dataset, test=everything, held_out=False)
     candidates = (dataset.test, everything) if dataset.held_out else (dataset.test,)

@@ -12,8 +12,7 @@ from idapl.data.benchmarks.downloads import missing, missing_file
 from idapl.data.loading import load_for_training
 from idapl.engine.configuration import configure, configure_recipe
 from idapl.engine.ensemble import fit_ensemble
-from idapl.engine.model import Model
-from idapl.engine.saving import Scoring
+from idapl.engine.saving import Scoring, load_model
 from idapl.errors import IdaplError
 from idapl.experiments import runs
 from idapl.experiments.planning import Cell, Job
@@ -24,11 +23,11 @@ logger = logging.getLogger(__name__)
 
 def run_job(job: Job) -> list[str]:
     """Returns what failed. One cell's failure stops no other."""
-    models: dict[str, Model] = {}
+    trained: set[str] = set()
     failures = []
     for cell in job:
         try:
-            _run_cell(cell, models)
+            _run_cell(cell, trained)
         except Exception as error:
             cause = str(error) if isinstance(error, IdaplError) else repr(error)
             failures.append(f"{cell.test['OUTPUT_DIR']}: {cause}")
@@ -36,13 +35,16 @@ def run_job(job: Job) -> list[str]:
     return failures
 
 
-def _run_cell(cell: Cell, models: dict[str, Model]) -> None:
-    members = []
+def _run_cell(cell: Cell, trained: set[str]) -> None:
+    members: list[Any] = []
     for stage in cell.stages:
         cfg = configure_recipe(stage.recipe, stage.overrides)
-        if (key := cfg.dump()) not in models:
-            models[key] = runs.train(cfg)[0]
-        members.append(models[key])
+        if stage.folder not in trained:  # rows that only score differently share the training
+            scoring = method_named(cfg.TRAINER.NAME).scoring_keys
+            plain = {key: value for key, value in stage.overrides.items() if key not in scoring}
+            runs.train(configure_recipe(stage.recipe, plain))
+            trained.add(stage.folder)
+        members.append(load_model(Path(stage.folder), flatten(cfg)))
     model: Scoring = members[-1]
     if cell.weight is not None:
         model = fit_ensemble(members[-1], members[0], cell.weight, load_for_training(cfg, True))

@@ -1,5 +1,6 @@
 """Puts our trainers in Dassl's registry, and their settings in its default configuration."""
 
+from pathlib import Path
 from typing import Any
 
 import dassl.engine
@@ -8,6 +9,8 @@ from dassl.engine import TRAINER_REGISTRY
 
 from idapl.config.tree import nest
 from idapl.engine.configuration import SETTINGS
+from idapl.engine.run_folder import RESULTS_FILE
+from idapl.errors import IdaplError
 from idapl.methods.registry import METHODS
 from idapl.plugin.trainer import PluginTrainer
 
@@ -28,6 +31,9 @@ def register_when_building() -> None:
 
     def build_trainer(cfg: Any) -> Any:
         register(*(name for name, method in METHODS.items() if not method.multi_label))
+        theirs = not issubclass(TRAINER_REGISTRY.get(cfg.TRAINER.NAME), PluginTrainer)
+        if theirs and (Path(cfg.OUTPUT_DIR) / RESULTS_FILE).exists():
+            raise IdaplError(f"{cfg.OUTPUT_DIR} holds a run of idapl's own {cfg.TRAINER.NAME}.")
         return build(cfg)
 
     dassl.engine.build_trainer = build_trainer

@@ -30,7 +30,7 @@ class PluginTrainer(TrainerX):
     def build_data_loader(self) -> None:
         """Only the item lists are taken: images go through our stored features."""
         with logging_to(Console(), logging.DEBUG):
-            source, self.dataset = load_dataset(self.cfg)
+            source, self.dataset = load_dataset(self.cfg, self.settings.SEED)
         self.num_classes, self.lab2cname = source.num_classes, source.lab2cname
 
     def build_model(self) -> None:

@@ -1,6 +1,7 @@
 """A checkout's configuration and data set, in our terms."""
 
 import dataclasses
+import random
 from pathlib import Path
 from typing import Any
 
@@ -22,19 +23,26 @@ def translate_config(theirs: Any) -> Config:
     """A Dassl setting that we do not implement is refused rather than ignored."""
     flat, untouched = flatten(theirs), flatten(get_cfg_default())
     for key in untouched.keys() - SETTINGS.keys():
-        if key.startswith(("INPUT.", "DATALOADER.", "OPTIM.")) and flat[key] != untouched[key]:
+        if (
+            key.startswith(("INPUT.", "DATALOADER.", "OPTIM.", "MODEL."))
+            and flat[key] != untouched[key]
+        ):
             raise IdaplError(f"{theirs.TRAINER.NAME} does not support {key} {flat[key]}.")
     return configure({key: flat[key] for key in flat.keys() & SETTINGS.keys()})
 
 
-def load_dataset(theirs: Any) -> tuple[Any, Dataset]:
+def load_dataset(theirs: Any, seed: int) -> tuple[Any, Dataset]:
     """The checkout's data set, and its item lists as ours."""
     # Fetched first: CoOp's loaders would invent a split where the official one is missing.
     card = find_card(theirs.DATASET.NAME)
     benchmark = load_benchmark(card, data_root(theirs.DATASET.ROOT)) if card else None
-    source = build_dataset(theirs)
+    # Without --seed the checkout would draw its shots at random, under our default seed's name.
+    seeded = theirs.clone()
+    seeded.merge_from_list(["SEED", seed])
+    random.seed(seed)
+    source = build_dataset(seeded)
     train, val, test = (
-        [Sample(Path(item.impath), (item.label,)) for item in part or ()]
+        [Sample(Path(item.impath), (int(item.label),)) for item in part or ()]
         for part in (source.train_x, source.val, source.test)
     )
     names = keyed(list(source.classnames)).items()

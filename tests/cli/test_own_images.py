@@ -13,7 +13,17 @@ from PIL import Image
 
 import idapl
 from idapl.cli.main import main
-from tests.support import NAMES, REPO, draw, draw_folder, picture, quick, train, words
+from tests.support import (
+    NAMES,
+    REPO,
+    draw,
+    draw_benchmark,
+    draw_folder,
+    picture,
+    quick,
+    train,
+    words,
+)
 
 
 @pytest.fixture
@@ -51,7 +61,7 @@ def test_eval_never_passes_off_training_images_as_a_test(run, photos, tmp_path):
     model = idapl.load(run)
     assert model.evaluate(photos)["total"] == 6
     trained_on = tmp_path / "trained"
-    for name in model.results["training"]["images"]:
+    for name in model.results["training"]["images"].values():
         (trained_on / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(photos.parent / name, trained_on / name)
     assert model.evaluate(trained_on / "photos")["evaluation"]["split"] == "training"
@@ -151,3 +161,49 @@ def test_mistakes_get_one_line(capsys, tmp_path, monkeypatch, arguments, message
 def test_help_and_listing_import_no_torch():
     code = "import sys,idapl.cli.main as m; m.main(['data','list']); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], cwd=REPO).endswith(b"False\n")
+
+
+def test_a_labels_column_with_one_label_a_row_gives_accuracy(run, photos, tmp_path):
+    rows = (f"{draw(tmp_path / f'{n}.png', n)},{name}" for n, name in enumerate(NAMES))
+    (tmp_path / "t.csv").write_text("\n".join(["path,labels", *rows]))
+    assert idapl.load(run).evaluate(tmp_path / "t.csv")["accuracy"] == 100
+
+
+def test_one_new_class_is_not_scored_against_itself_alone(run, tmp_path):
+    results = idapl.load(run).evaluate(draw_folder(tmp_path / "new", ["otter"], 2))
+    assert len(results["per_class"]) == 4
+
+
+def test_a_benchmarks_shots_are_recognised_in_its_folder(tmp_path, vit):
+    root = draw_benchmark(tmp_path / "data")
+    model = train("dtd", tmp_path / "run", vit, DATASET__ROOT=root)
+    for image in root.glob("dtd/images/*/[tv][ea]*"):  # all but the training images
+        image.unlink()
+    assert model.evaluate(root / "dtd/images")["evaluation"]["split"] == "training"
+
+
+def test_a_users_files_are_never_taken_over(photos, tmp_path, vit):
+    (tmp_path / "config.yaml").write_text("mine: true")
+    with pytest.raises(idapl.IdaplError, match="another program's"):
+        train(photos, tmp_path, vit)
+    with pytest.raises(idapl.IdaplError, match="inside the data"):
+        train(photos, photos / "run", vit)
+    assert (tmp_path / "config.yaml").read_text() == "mine: true"
+
+
+def test_a_folder_named_like_a_benchmark_is_ambiguous(run, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(draw_folder(tmp_path / "dtd", count=2).parent)
+    assert "Write ./dtd" in printed(capsys, "eval", run, "dtd", code=1).err
+
+
+def test_a_config_file_changes_only_what_it_names(photos, tmp_path, vit, capsys):
+    (file := tmp_path / "lr.yaml").write_text("OPTIM: {LR: 0.01}")
+    printed(capsys, "train", photos, "--config", file, f"--out={tmp_path}/run", *words(quick(vit)))
+    settings = idapl.load(tmp_path / "run").settings
+    assert (settings["OPTIM.LR"], settings["INPUT.INTERPOLATION"]) == (0.01, "bicubic")
+
+
+def test_csv_paths_name_their_files(run, tmp_path, capsys):
+    image = draw(tmp_path / "Screenshot 9.41\u202fAM.png")
+    [row] = csv.DictReader(io.StringIO(printed(capsys, "predict", run, image, "--csv").out))
+    assert row["path"] == str(image)

@@ -10,7 +10,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 from torchvision import transforms as T
 
 from idapl import IdaplError
@@ -126,7 +126,7 @@ def paths(photos, tmp_path):
 
 def test_features_are_found_again_by_content(vit, paths):
     first, calls = read(vit, paths)
-    assert calls == 4
+    assert calls == 8  # 30 images, 4 at a time
     moved = [path.rename(path.with_name(f"new{path.name}")) for path in paths]
     again, calls = read(vit, moved)
     assert (calls, again.equal(first)) == (0, True)
@@ -155,7 +155,7 @@ def test_an_interrupted_encode_keeps_what_it_finished(vit, paths, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         read(vit, paths, fail_at=3)
     resumed, calls = read(vit, paths)
-    assert (calls, resumed.equal(whole)) == (2, True)
+    assert (calls, resumed.equal(whole)) == (6, True)
 
 
 @pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-9], lambda b: b[:-1] + b"?"])
@@ -179,3 +179,12 @@ def test_readers_can_share_a_store(vit, paths):
 def test_an_unwritable_store_costs_only_time(vit, paths, tmp_path):
     (tmp_path / "cache").write_text("a file where the folder should be")
     assert read(vit, paths)[0].shape == (30, 48)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_exif_orientation(tmp_path, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    picture(0).save(tmp_path / "a.jpg", exif=exif)
+    expected = ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg"))
+    np.testing.assert_array_equal(open_image(tmp_path / "a.jpg", True), expected)

@@ -11,6 +11,8 @@ from torch.nn import functional as F
 import idapl
 from idapl.backbone.text import TokenStates
 from idapl.cli.main import main
+from idapl.data.loading import load_for_training
+from idapl.engine.configuration import configure, recipe
 from idapl.methods.label_losses import asl, bce, ranking
 from tests.data.test_benchmarks import draw_voc, write
 from tests.support import NAMES, draw_table, method_on, quick, train, words
@@ -123,7 +125,8 @@ def test_an_ensemble_scores_a_single_image_as_it_does_many(files, tmp_path, vit,
     idapl.ensemble(tmp_path / "a", tmp_path / "b", table, tmp_path / "both", weight=0.9)
     both, expected = idapl.load(tmp_path / "both"), dict.fromkeys(NAMES, 0)
     training = [
-        table.parent / name.rpartition("/")[2] for name in members[0].results["training"]["images"]
+        table.parent / name.rpartition("/")[2]
+        for name in members[0].results["training"]["images"].values()
     ]
     for member, weight in zip(members, (0.9, 0.1), strict=True):
         scores = [score for prediction in member.predict(training) for _, score in prediction.top]
@@ -152,3 +155,20 @@ def test_the_supplements_protocols_on_a_miniature_voc(tmp_path, resnet, capsys, 
     output = capsys.readouterr().out
     assert (f"{protocol}: VOC2007, mAP" in output, "missing" in output) == (True, False)
     assert protocol == "tai-templates" or "cat 1, chair 0, cow 0, diningtable 1" in output
+    assert "LOCAL_WEIGHT" not in output  # rows that share a training keep their own scoring
+
+
+def test_cocos_captions_of_its_test_images_are_left_out(tmp_path):
+    for part, image in (("train2014", 1), ("val2014", 2)):
+        images = [{"id": image, "file_name": f"COCO_{part}_{image:012}.jpg"}]
+        content = {"categories": [{"id": 1, "name": "cat"}], "images": images, "annotations": []}
+        write(tmp_path / f"COCO/annotations/instances_{part}.json", json.dumps(content))
+        (tmp_path / "COCO" / part).mkdir()
+    captions = [{"image_id": n, "caption": f"cat {n}"} for n in (1, 2)]
+    write(
+        tmp_path / "COCO/annotations/captions_train2017.json", json.dumps({"annotations": captions})
+    )
+    write(tmp_path / "tai-dpt/synonyms_COCO.txt", "cat")
+    where = {"DATASET.NAME": "coco2014", "DATASET.ROOT": tmp_path}
+    dataset = load_for_training(configure(recipe("TaIDPT", train_on="captions"), where), True)
+    assert {caption.text for caption in dataset.captions} & {"cat 1", "cat 2"} == {"cat 1"}

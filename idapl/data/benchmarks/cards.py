@@ -34,6 +34,7 @@ class Card:
     descriptions: Download | None = None
     captions: Download | None = None
     synonyms: Download | None = None
+    captions_of_own_images: bool = False
     captions_per_class: int = 0  # 0 keeps all
     settings: dict[str, Any] = field(default_factory=dict)  # of TaI-DPT's recipe for this data
 

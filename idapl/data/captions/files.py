@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 from idapl.categories import Category, normalised
@@ -12,7 +12,7 @@ from idapl.files import read_json, read_text
 CAPTION_SUFFIXES = {".txt", ".json", ".jsonl"}
 
 
-def read_captions(path: Path) -> list[str]:
+def read_captions(path: Path, without_images: Container[int] = ()) -> list[str]:
     """COCO's JSON, Localized Narratives' JSONL, or plain text with one caption a line."""
     suffix = path.suffix.casefold()
     if suffix == ".json":
@@ -20,7 +20,9 @@ def read_captions(path: Path) -> list[str]:
         entries = content.get("annotations") if isinstance(content, dict) else None
         if not isinstance(entries, list):
             raise IdaplError(f'{path}: expected COCO\'s format, with a list of "annotations".')
-        return [_caption(e, f"{path}, annotation {n}") for n, e in enumerate(entries, start=1)]
+        texts = (_caption(e, f"{path}, annotation {n}") for n, e in enumerate(entries, start=1))
+        pairs = zip(texts, entries, strict=True)
+        return [text for text, entry in pairs if entry.get("image_id") not in without_images]
     if suffix != ".jsonl":
         return [line for _, line in _lines(path)]
     captions = []
@@ -62,9 +64,7 @@ def read_synonyms(path: Path, classes: Sequence[Category] | None = None) -> list
     for category, row, origin in zip(classes or (), terms, origins, strict=False):
         named = keys & set(map(normalised, row))
         if named and category.key not in named:
-            raise IdaplError(
-                f"{origin}: this line is for {category.name!r}, but names {min(named)!r}."
-            )
+            raise IdaplError(f"{origin}: this line is for {category.name!r}, not {min(named)!r}.")
     return terms
 
 

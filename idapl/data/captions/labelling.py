@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 
 from open_clip.zero_shot_metadata import OPENAI_IMAGENET_TEMPLATES
@@ -16,12 +16,16 @@ from idapl.progress import progress
 
 
 def with_captions(
-    dataset: Dataset, path: Path, synonyms: Sequence[Sequence[str]], per_class: int = 0
+    dataset: Dataset,
+    path: Path,
+    synonyms: Sequence[Sequence[str]],
+    per_class: int = 0,
+    without_images: Container[int] = (),
 ) -> Dataset:
     """The data set, to be trained on the captions that mention its classes, and on templates."""
     classes = dataset.classes
     labels_of = NounFilter([[c.name, *more] for c, more in zip(classes, synonyms, strict=True)])
-    texts, captions = read_captions(path), []
+    texts, captions = read_captions(path, without_images), []
     with progress("Labelling captions", len(texts), "caption") as bar:
         for text in texts:
             if labels := labels_of(text):

@@ -37,13 +37,19 @@ def read_folder(root: Path) -> tuple[list[Row], list[Path]]:
 
 
 def find_images(folder: Path) -> Iterator[Path]:
-    return (path for path in _files(folder) if path.suffix.casefold() in IMAGE_SUFFIXES)
+    """A folder that cannot be listed is among them, to be reported as an unreadable image is."""
+    return (p for p in _files(folder) if p.suffix.casefold() in IMAGE_SUFFIXES or p.is_dir())
 
 
 def _files(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     if folder.resolve() in above:  # a link back to a parent
         return
-    for path in _entries(folder):
+    try:
+        entries = _entries(folder)
+    except OSError:
+        yield folder
+        return
+    for path in entries:
         yield from _files(path, above | {folder.resolve()}) if path.is_dir() else [path]
 
 

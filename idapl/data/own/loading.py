@@ -23,7 +23,8 @@ def load_own(path: Path, multi_label: bool | None, known: Sequence[Category] = (
         (rows, skipped), several = read_folder(path), False
     else:
         rows, several = read_table(path)
-    multi_label = several if multi_label is None else multi_label
+    if multi_label is None:
+        multi_label = several and any(len(row.names) != 1 for row in rows)
     classes = list(known) or _classes(rows)
     labels = {normalised(t): n for n, c in enumerate(classes) for t in (c.name, c.key)}
     for row in rows:

@@ -12,7 +12,7 @@ from typing import Any
 import yaml
 from tabulate import tabulate
 
-from idapl.experiments.reports.tables import ZERO_SHOT, Row, Table
+from idapl.experiments.reports.tables import ZERO_SHOT, Row, Table, deviation
 from idapl.text import printable, spreadsheet_text
 
 _UNOFFICIAL = "Not the official split, so not comparable with published figures."
@@ -81,7 +81,7 @@ def _csv(tables: Sequence[Table]) -> str:
             writer.writerow(
                 [
                     *map(spreadsheet_text, names),
-                    *(("", "") if mean is None else (f"{mean:.3f}", f"{_spread(scores):.3f}")),
+                    *(("", "") if mean is None else (f"{mean:.3f}", f"{deviation(scores):.3f}")),
                     " ".join(f"{seed}={score:.3f}" for seed, score in sorted(scores.items())),
                     " ".join(str(seed) for seed in row.seeds if seed not in scores)
                     if row.seeds
@@ -104,7 +104,7 @@ def _cells(table: Table, row: Row) -> dict[str, str]:
     for column, scores in by_column.items():
         mean = _harmonic(row) if column == "H" else row.mean(column)
         text = "missing" if mean is None else f"{mean:.1f}"
-        text += f" ± {_spread(scores):.1f}" if len(scores) > 1 else ""
+        text += f" ± {deviation(scores):.1f}" if len(scores) > 1 else ""
         text += (
             f" ({len(scores)} of {len(row.seeds)} seeds)"
             if 0 < len(scores) < len(row.seeds)
@@ -131,10 +131,6 @@ def _cells(table: Table, row: Row) -> dict[str, str]:
 
 def _figure(score: float | None) -> str:
     return "missing" if score is None else f"{score:.1f}"
-
-
-def _spread(scores: dict[int, float]) -> float:
-    return statistics.pstdev(scores.values()) if scores else 0.0  # as CoOp computes it
 
 
 def _with_harmonic(table: Table, row: Row) -> dict[str, dict[int, float]]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from idapl.experiments.protocols import PROTOCOLS
 from idapl.experiments.reports.formats import row_label
-from idapl.experiments.reports.tables import ZERO_SHOT, Row, Table
+from idapl.experiments.reports.tables import ZERO_SHOT, Row, Table, deviation
 
 
 def plot_tables(tables: Sequence[Table], folder: Path) -> list[Path]:
@@ -79,7 +79,7 @@ def _curves(table: Table, rows: list[Row]) -> Any:
         for panel, column in zip(panels, table.columns, strict=True):
             for series, points in by_series.items():
                 shown = [
-                    (x, r.mean(column), r.deviation(column))
+                    (x, r.mean(column), deviation(r.scores[column]))
                     for x, r in points
                     if column in r.scores
                 ]

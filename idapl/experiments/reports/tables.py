@@ -27,12 +27,6 @@ class Row:
         scores = self.scores.get(column)
         return statistics.fmean(scores.values()) if scores else None
 
-    def deviation(self, column: str) -> float:
-        return statistics.pstdev(self.scores[column].values())  # as CoOp computes it
-
-    def complete(self, column: str) -> bool:
-        return bool(self.seeds) and set(self.seeds) <= self.scores.get(column, {}).keys()
-
 
 @dataclass
 class Table:
@@ -41,6 +35,10 @@ class Table:
     metric: str = "accuracy"
     columns: list[str] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
+
+
+def deviation(scores: dict[int, float]) -> float:
+    return statistics.pstdev(scores.values())  # of the population, as CoOp computes it
 
 
 def read_tables(folder: Path) -> list[Table]:
@@ -56,7 +54,12 @@ def read_tables(folder: Path) -> list[Table]:
         datasets.setdefault(_dataset(run), []).append(run)
     tables = []
     for protocol, datasets in groups.items():
-        own = [_table(protocol, name, runs) for name, runs in datasets.items()]
+        own = [
+            _table(protocol, name, [run for run in runs if metric in run], metric)
+            for name, runs in datasets.items()
+            for metric in sorted({"mAP" if "mAP" in run else "accuracy" for run in runs})
+            or ["score"]
+        ]
         tables += own + ([_average(own)] if len(own) > 1 and protocol != "single" else [])
     return tables
 
@@ -71,9 +74,9 @@ def _expected(run: Results, what: str) -> list[Any]:
     return run["protocol"].get("expected", {}).get(what, [])
 
 
-def _table(protocol: str, dataset: str, runs: list[Results]) -> Table:
+def _table(protocol: str, dataset: str, runs: list[Results], metric: str) -> Table:
     columns = [c for run in runs for c in (*_expected(run, "columns"), run["protocol"]["column"])]
-    table = Table(protocol, dataset, "mAP" if runs and "mAP" in runs[0] else "accuracy")
+    table = Table(protocol, dataset, metric)
     table.columns = sorted(dict.fromkeys(columns), key=lambda column: _ORDER.get(column, 3))
     baselines: list[Row] = []
     for run in runs:
@@ -92,9 +95,7 @@ def _table(protocol: str, dataset: str, runs: list[Results]) -> Table:
 
 def _own_settings(run: Results) -> dict[str, Any]:
     training, declared = run["training"], run["protocol"].get("declared", {})
-    settings = training.get("changes", {}) | {
-        key: value for key, value in run["evaluation"]["settings"].items() if key in declared
-    }
+    settings = training.get("changes", {}) | run["evaluation"]["settings"]
     if training.get("examples") and training["shots"] != declared.get("DATASET.NUM_SHOTS", 16):
         settings["DATASET.NUM_SHOTS"] = training["shots"]
     if not declared and training.get("classes") not in (None, _usual_half(run)):
