@@ -42,6 +42,7 @@ class Prediction:
     score: float | None = None
     top: list[tuple[str, float]] = field(default_factory=list)  # best first
     labels: list[str] | None = None  # multi-label: the classes above their thresholds
+    thresholds: dict[str, float] | None = None  # multi-label: those, for this image
     error: str | None = None  # why the image could not be read
 
 
@@ -163,10 +164,20 @@ class Classifier:
         self, sources: Iterator[ImageLike], categories: list[Category], top_k: int | None
     ) -> Iterator[Prediction]:
         model, names = self.model, [category.name for category in categories]
-        scorer = model.image_scorer(categories)
-        cuts = None
-        if model.thresholds is not None:
-            cuts = thresholds_for(categories, model.classes, model.thresholds)
+        scorer = model.image_scorer([*categories, *model.yardstick])
+
+        def filled(blank: Prediction, row: Tensor) -> Prediction:
+            scores = row[: len(names)] if model.multi_label else row.softmax(0)
+            order, values = scores.argsort(descending=True, stable=True).tolist(), scores.tolist()
+            top = [(names[label], values[label]) for label in order[:top_k]]
+            best = dataclasses.replace(blank, label=top[0][0], score=top[0][1], top=top)
+            if model.thresholds is None:
+                return best
+            [cuts] = thresholds_for(categories, model.classes, model.thresholds, row[None]).tolist()
+            labels = [names[label] for label in order if values[label] > cuts[label]]
+            return dataclasses.replace(
+                best, labels=labels, thresholds=dict(zip(names, cuts, strict=True))
+            )
 
         def prepare(source: ImageLike) -> tuple[Prediction, list[Tensor]]:
             path = None if isinstance(source, Image.Image) else str(source)
@@ -180,17 +191,7 @@ class Classifier:
             columns = [torch.stack(column) for column in zip(*readable, strict=True)]
             rows = iter(scorer(columns) if readable else ())
             for prediction, pixels in batch:
-                yield _filled(prediction, next(rows), names, cuts, top_k) if pixels else prediction
-
-
-def _filled(
-    blank: Prediction, scores: Tensor, names: list[str], cuts: Tensor | None, top_k: int | None
-) -> Prediction:
-    scores = scores.softmax(0) if cuts is None else scores
-    order = scores.argsort(descending=True, stable=True).tolist()
-    top = [(names[label], scores[label].item()) for label in order[:top_k]]
-    labels = None if cuts is None else [names[n] for n in order if scores[n] > cuts[n]]
-    return dataclasses.replace(blank, label=top[0][0], score=top[0][1], top=top, labels=labels)
+                yield filled(prediction, next(rows)) if pixels else prediction
 
 
 def _opened(image: ImageLike) -> Image.Image:

@@ -63,6 +63,7 @@ def _as_json(predictions: Iterable[Prediction]) -> None:
             entry["top"] = [{"label": label, "score": score} for label, score in prediction.top]
         else:
             entry |= {"labels": prediction.labels, "scores": dict(prediction.top)}
+            entry["thresholds"] = prediction.thresholds
         print("," * bool(number), json.dumps(entry), sep="\n ", end="")
     print("\n]")
 

@@ -30,6 +30,7 @@ class Ensemble:
     record: dict[str, Any] = field(default_factory=dict)
     thresholds: Tensor | None = None
     multi_label = True
+    yardstick = ()
 
     @property
     def cfg(self) -> Config:

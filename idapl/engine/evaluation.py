@@ -49,8 +49,8 @@ def evaluate(
     samples, classes = images_of(dataset, split), classes or classes_of(dataset, model)
     targets, kept = dataset.targets(samples), []
     with progress("Scoring", len(samples), "image") as bar:
-        done = 0
-        for scores in model.score_files([s.path for s in samples], classes, dataset.as_displayed):
+        done, paths = 0, [sample.path for sample in samples]
+        for scores in model.score_files(paths, [*classes, *model.yardstick], dataset.as_displayed):
             if not scores.isfinite().all():
                 raise IdaplError("The model's scores are not finite. Try MODEL.PRECISION fp32.")
             if observer:
@@ -62,9 +62,12 @@ def evaluate(
     if not dataset.multi_label:
         return metrics.classification(metrics.confusion_matrix(outputs, targets, len(names)), names)
     if model.thresholds is None:  # a single-label model decides on its best class alone
+        outputs = outputs[:, : len(classes)]
         decisions = outputs == outputs.amax(1, keepdim=True)
     else:
-        decisions = outputs > thresholds_for(classes, model.classes, model.thresholds)
+        cuts = thresholds_for(classes, model.classes, model.thresholds, outputs)
+        outputs = outputs[:, : len(classes)]
+        decisions = outputs > cuts
     return metrics.tagging(outputs, targets, decisions, names)
 
 

@@ -17,6 +17,7 @@ from idapl.categories import Category
 from idapl.config.tree import Config, flatten
 from idapl.data.image_reader import ImageReader
 from idapl.engine.configuration import backbone, preprocessing
+from idapl.engine.thresholds import YARDSTICK
 from idapl.errors import IdaplError
 from idapl.files import digest
 from idapl.methods.method import Method
@@ -60,6 +61,11 @@ class Model:
     @property
     def multi_label(self) -> bool:
         return self.thresholds is not None
+
+    @property
+    def yardstick(self) -> list[Category]:
+        """Classes to score after those asked for, because its thresholds are relative to them."""
+        return YARDSTICK if self.cfg.DATASET.TRAIN_ON == "captions" else []
 
     def fingerprint(self) -> str:
         """Equal for two models only if they give the same scores."""

@@ -1,13 +1,20 @@
 """Turns multi-label scores into decisions."""
 
+import math
 from collections.abc import Sequence
 
 import torch
+from open_clip import IMAGENET_CLASSNAMES
 from torch import Tensor
 
 from idapl.categories import Category
 
 MIN_POSITIVES = 10  # a class with fewer takes the threshold that is best for all classes together
+
+# Captions score far higher than images, so a cut fitted on one is useless on the other. What
+# carries over is how far a class stands above unrelated names, scored for the same input.
+YARDSTICK = [Category("yardstick", name, name) for name in IMAGENET_CLASSNAMES[::10]]
+FALSE_ALARMS = 0.02  # the share of the captions' absent classes that pass the cut
 
 
 def fit_thresholds(scores: Tensor, targets: Tensor) -> Tensor:
@@ -21,12 +28,29 @@ def fit_thresholds(scores: Tensor, targets: Tensor) -> Tensor:
     )
 
 
+def fit_relative_thresholds(scores: Tensor, targets: Tensor) -> Tensor:
+    """One cut, in deviations above the yardstick. `scores` ends with the yardstick's columns."""
+    scores, level, unit = _against_yardstick(scores, targets.shape[1])
+    absent = ((scores - level) / unit)[targets == 0]
+    cut = absent.kthvalue(math.ceil((1 - FALSE_ALARMS) * len(absent))).values
+    return cut.repeat(targets.shape[1])
+
+
 def thresholds_for(
-    classes: Sequence[Category], trained: Sequence[Category], thresholds: Tensor
+    classes: Sequence[Category], trained: Sequence[Category], stored: Tensor, scores: Tensor
 ) -> Tensor:
-    """An unseen class gets the median of the trained classes' thresholds."""
-    own = {c.identity: threshold for c, threshold in zip(trained, thresholds, strict=True)}
-    return torch.stack([own.get(category.identity, thresholds.median()) for category in classes])
+    """What each of `scores` must exceed. An unseen class gets the trained classes' median."""
+    own = {c.identity: threshold for c, threshold in zip(trained, stored, strict=True)}
+    cuts = torch.stack([own.get(category.identity, stored.median()) for category in classes])
+    if scores.shape[1] == len(classes):
+        return cuts.expand_as(scores)
+    _, level, unit = _against_yardstick(scores, len(classes))
+    return level + unit * cuts
+
+
+def _against_yardstick(scores: Tensor, classes: int) -> tuple[Tensor, Tensor, Tensor]:
+    unit, level = torch.std_mean(scores[:, classes:], dim=1, keepdim=True)
+    return scores[:, :classes], level, unit
 
 
 def _best_cut(scores: Tensor, targets: Tensor) -> Tensor:

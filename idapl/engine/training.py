@@ -24,7 +24,7 @@ from idapl.engine.optimisation import build_optimizer, learning_rate
 from idapl.engine.provenance import peak_memory_mib, run_identity, training_record
 from idapl.engine.run_folder import RESULTS_FILE, require_same
 from idapl.engine.saving import MODEL_FILE, load_model, portable_settings, read_header, save_model
-from idapl.engine.thresholds import fit_thresholds
+from idapl.engine.thresholds import fit_relative_thresholds, fit_thresholds
 from idapl.errors import IdaplError
 from idapl.files import read_json, write_atomically
 from idapl.methods.registry import method_named
@@ -176,9 +176,13 @@ class Training:
     @torch.no_grad()
     def _save(self, name: str, epoch: int) -> None:
         if self.dataset.multi_label and len(self.feed.targets):
-            scorer = self.method.scorer(self.method.classes)
-            scores = torch.cat([scorer(inputs).cpu() for inputs, _ in self.feed.in_order()])
-            self.model.thresholds = fit_thresholds(scores, self.feed.targets)
+            scorer = self.method.scorer([*self.method.classes, *self.model.yardstick])
+            stride = math.ceil(len(self.feed.targets) / 100_000)  # bounds the memory
+            pairs = [
+                (scorer(x)[::stride].cpu(), y[::stride].cpu()) for x, y in self.feed.in_order()
+            ]
+            fit = fit_relative_thresholds if self.model.yardstick else fit_thresholds
+            self.model.thresholds = fit(*map(torch.cat, zip(*pairs, strict=True)))
         self.record["epoch"], self.record["seconds"] = epoch, time.monotonic() - self.began
         self.record["peak_memory_mib"] = peak_memory_mib(self.method.clip.device)
         save_model(self.model, self.folder / name)

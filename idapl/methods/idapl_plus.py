@@ -1,8 +1,9 @@
 """IDAPLPlus: CoOpIDAPL's prompts, a Gaussian head for seen classes, and anchors for unseen ones.
 
-All classes first get an anchor score, in which seen classes have no advantage. That decides how
-likely an image is to be of a seen class at all. The prompts and the head then share that likelihood
-out among the seen classes. The head follows GDA (Wang et al., 2024).
+An anchor is a class's zero-shot feature, corrected for the domain. A gate, in which seen classes
+have little advantage, decides how likely an image is to be of a seen class at all. The prompts and
+the head share that likelihood out among the seen classes, and the anchors share out the rest. The
+head follows GDA (Wang et al., 2024).
 """
 
 import dataclasses
@@ -21,7 +22,7 @@ from idapl.methods.scorers import LinearScorer
 
 SETTINGS = {
     "TRAINER.PLUS.HEAD_WEIGHT": Setting(0.15, least=0),
-    "TRAINER.PLUS.PROMPT_SHARE": Setting(0.25, least=0, most=1),
+    "TRAINER.PLUS.PROMPT_SHARE": Setting(0.5, least=0, most=1),
     "TRAINER.PLUS.ANCHOR_SHARE": Setting(0.25, least=0, most=1),
     "TRAINER.PLUS.CENTRING": Setting(True),
     "TRAINER.PLUS.SCALING": Setting(True),
@@ -73,27 +74,29 @@ class IDAPLPlus(CoOpIDAPL):
         seen = [label for label in labels if label is not None]
         unseen = [c for c, label in zip(classes, labels, strict=True) if label is None]
         is_seen = torch.tensor([label is not None for label in labels], device=self.clip.device)
-        texts, trained_texts = (
-            self.class_features(classes),
-            self.text_features(self.training_prompts),
-        )
+        texts, trained_texts = self.class_features(classes), self.class_features(self.classes)
 
         # Described and bare anchors score on different levels, so a list takes one kind.
         compared = [*unseen, *(self.classes[label] for label in seen)]
         described = self.plus.UNSEEN_DESCRIPTIONS and all(c.descriptions for c in compared)
-        anchors = torch.empty_like(texts)
-        trained = self._anchors(self.anchors[int(described)], trained_texts)
+        anchors, trained = torch.empty_like(texts), self.anchors[int(described)]
         anchors[is_seen] = trained[seen]
         if unseen:
-            anchors[~is_seen] = self._anchors(self._frozen(unseen, described), texts[~is_seen])
+            anchors[~is_seen] = self._frozen(unseen, described)
         at_home = all(c.namespace in (BARE, self.classes[0].namespace) for c in unseen)
-        anchored = self._anchor_scorer(anchors, trained, at_home)
+        anchored = self._corrected(anchors, trained, at_home)
+        blends = (
+            F.normalize(frozen.lerp(prompted, self.plus.PROMPT_SHARE), dim=-1)
+            for frozen, prompted in ((anchors, texts), (trained, trained_texts))
+        )
+        gate = self._corrected(next(blends), next(blends), at_home)
 
-        weight, bias = self._head()
-        share = self.plus.ANCHOR_SHARE
-        prompted = (self.clip.logit_scale * texts).lerp(anchored.weight, share)[is_seen]
-        refined = LinearScorer(prompted + weight[seen], share * anchored.bias[is_seen] + bias[seen])
-        return GroupedScorer(anchored, refined, is_seen)
+        share, (head_weight, head_bias) = self.plus.ANCHOR_SHARE, self._head()
+        weight, bias = anchored.weight.clone(), anchored.bias.clone()
+        prompted = self.clip.logit_scale * texts[is_seen]
+        weight[is_seen] = prompted.lerp(weight[is_seen], share) + head_weight[seen]
+        bias[is_seen] = share * bias[is_seen] + head_bias[seen]
+        return GatedScorer(gate, LinearScorer(weight, bias), is_seen)
 
     def _head(self) -> tuple[Tensor, Tensor]:
         """Linear discriminants of Gaussians that share one covariance."""
@@ -105,7 +108,7 @@ class IDAPLPlus(CoOpIDAPL):
         weight = self.plus.HEAD_WEIGHT * weight
         return weight, -(weight * (self.means + centre)).sum(1) / 2
 
-    def _anchor_scorer(self, anchors: Tensor, trained: Tensor, at_home: bool) -> LinearScorer:
+    def _corrected(self, anchors: Tensor, trained: Tensor, at_home: bool) -> LinearScorer:
         """In a narrow domain, some texts match every image and some vary more: undo both."""
         centre, trained_centre = self.means.mean(0), trained.mean(0)
         likeness = centre.square().sum() / self.means.square().sum(1).mean()
@@ -124,9 +127,6 @@ class IDAPLPlus(CoOpIDAPL):
             self.clip.logit_scale * weight, -self.clip.logit_scale * weight @ offset
         )
 
-    def _anchors(self, frozen: Tensor, prompted: Tensor) -> Tensor:
-        return F.normalize(frozen.lerp(prompted, self.plus.PROMPT_SHARE), dim=-1)
-
     def _frozen(self, classes: Sequence[Category], described: bool) -> Tensor:
         """Zero-shot features of each class's template, filled with its descriptions or its name."""
 
@@ -142,17 +142,24 @@ class IDAPLPlus(CoOpIDAPL):
         return torch.stack([self._frozen(self.classes, described) for described in (False, True)])
 
 
-class GroupedScorer(nn.Module):
-    """Anchor scores, with the seen classes' total probability shared out by a sharper scorer."""
+class GatedScorer(nn.Module):
+    """The gate gives the seen and the unseen classes their totals; `within` divides each."""
 
-    seen: Tensor
+    is_seen: Tensor
 
-    def __init__(self, anchored: LinearScorer, refined: LinearScorer, is_seen: Tensor) -> None:
+    def __init__(self, gate: LinearScorer, within: LinearScorer, is_seen: Tensor) -> None:
         super().__init__()
-        self.anchored, self.refined = anchored, refined
-        self.register_buffer("seen", is_seen.nonzero()[:, 0])
+        self.gate, self.within = gate, within
+        self.register_buffer("is_seen", is_seen)
 
     def forward(self, features: Tensor) -> Tensor:
-        scores = self.anchored(features)
-        total = scores[:, self.seen].logsumexp(1, keepdim=True)
-        return scores.index_copy(1, self.seen, self.refined(features).log_softmax(1) + total)
+        scores = self.within(features)
+        return scores - self._totals(scores) + self._totals(self.gate(features))
+
+    def _totals(self, scores: Tensor) -> Tensor:
+        """For each class, the log-sum-exp over its own group."""
+        seen, unseen = (
+            scores.masked_fill(others, -1e9).logsumexp(1, keepdim=True)
+            for others in (~self.is_seen, self.is_seen)
+        )
+        return torch.where(self.is_seen, seen, unseen)

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from sklearn import metrics as oracle
 
 from idapl import IdaplError
+from idapl.categories import Category
 from idapl.config.tree import read_yaml
 from idapl.engine import metrics
 from idapl.engine.configuration import SETTINGS, configure, recipe
 from idapl.engine.optimisation import learning_rate
-from idapl.engine.thresholds import fit_thresholds
+from idapl.engine.thresholds import fit_relative_thresholds, fit_thresholds, thresholds_for
 from tests.support import REPO
 
 
@@ -124,3 +125,14 @@ def test_thresholds_have_the_best_f1_on_the_known_labels(seed):
         precision, recall, _ = oracle.precision_recall_curve(truth, column)
         best = np.max(2 * precision * recall / (precision + recall + 1e-12))
         assert oracle.f1_score(truth, column > cut) == pytest.approx(best)
+
+
+def test_relative_thresholds_carry_over_to_scores_on_another_scale():
+    generator, classes = torch.Generator().manual_seed(0), [Category.named(name) for name in "ab"]
+    targets = torch.randint(0, 2, (2000, 2), generator=generator)
+    captions = torch.randn(2000, 50, generator=generator)
+    captions[:, :2] += 6 * targets
+    images, stored = 0.1 * captions - 3, fit_relative_thresholds(captions, targets)
+    decisions = images[:, :2] > thresholds_for(classes, classes, stored, images)
+    assert decisions[targets == 0].float().mean() == pytest.approx(0.02, abs=0.002)
+    assert decisions[targets == 1].float().mean() > 0.99

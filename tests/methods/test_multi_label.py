@@ -108,9 +108,10 @@ def test_from_captions_to_tags(files, tmp_path, resnet, capsys):
     results = json.loads(capsys.readouterr().out)
     assert (results["total"], [row["images"] for row in results["per_class"]]) == (24, [12, 12, 12])
     assert main(["predict", run, str(tmp_path / "table"), "--json"]) == 0
-    thresholds = dict(zip(NAMES, idapl.load(run).model.thresholds.tolist(), strict=True))
     for entry in json.loads(capsys.readouterr().out):
-        assert set(entry["labels"]) == {n for n in NAMES if entry["scores"][n] > thresholds[n]}
+        assert set(entry["labels"]) == {
+            n for n in NAMES if entry["scores"][n] > entry["thresholds"][n]
+        }
     write(tmp_path / "table/labels.csv", "path,labels\n1.png,yak\n2.png,yak;gnu")
     assert main(["eval", run, table]) == 1
     assert "labels.csv, line 3: 'gnu'" in capsys.readouterr().err

@@ -1,4 +1,4 @@
-# CoOpIDAPL's recipe at half the epochs, held closer to the descriptions, with no discriminator.
+# CoOpIDAPL's recipe at half the epochs and with no discriminator.
 MODEL:
   BACKBONE:
     NAME: "ViT-B/16"
@@ -28,5 +28,4 @@ TRAINER:
     CTX_INIT: "a photo of a"
   IDAPL:
     ALPHA: 0.1
-    DESCRIPTION_WEIGHT: 8.0
     DISCRIMINATOR: False

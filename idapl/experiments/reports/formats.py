@@ -24,7 +24,8 @@ def render(tables: Sequence[Table], form: str) -> str:
     write = {"terminal": _terminal, "markdown": _markdown, "latex": _latex}[form]
     blocks = []
     for table in tables:
-        title = f"{table.protocol}: {table.dataset}, {table.metric} (%)"
+        heading = f"{table.protocol}: {table.dataset}, {table.metric} (%)"
+        title = "; ".join([heading, *shared_remarks(table)])
         rows = [_cells(table, row) for row in table.rows]
         used = [key for key in (rows[0] if rows else {}) if any(row[key] for row in rows)]
         grid = [used, *([printable(row[key]) for key in used] for row in rows)]
@@ -98,7 +99,7 @@ def _csv(tables: Sequence[Table]) -> str:
 
 
 def _cells(table: Table, row: Row) -> dict[str, str]:
-    cells, by_column = {"Method": row_label(row)}, _with_harmonic(table, row)
+    cells, by_column = {"Method": row_label(row, shared_remarks(table))}, _with_harmonic(table, row)
     views = _training(row, "views")
     cells["Views"] = "" if views is None else f"{views:g}" if views else "fresh"
     for column, scores in by_column.items():
@@ -153,17 +154,28 @@ def _harmonic(row: Row) -> float | None:
     return statistics.harmonic_mean([statistics.fmean(p[s] for s in seeds) for p in (base, novel)])
 
 
-def row_label(row: Row) -> str:
-    changes = [
+def _remarks(row: Row) -> list[str]:
+    remarks = [
         f"{'backbone' if 'BACKBONE' in key else key.rpartition('.')[2]} {value}"
         for key, value in row.settings.items()
         if key != "DATALOADER.VIEWS" or not row.runs
     ]
     if row.conditions:
         split, every, precision, *_ = row.conditions
-        changes += [split] * (split != "test") + [f"1 image in {every}"] * (every > 1)
-        changes += [precision] * (precision != "fp32")
-    return f"{row.label} ({', '.join(changes)})" if changes else row.label
+        remarks += [split] * (split != "test") + [f"1 image in {every}"] * (every > 1)
+        remarks += [precision] * (precision != "fp32")
+    return remarks
+
+
+def shared_remarks(table: Table) -> list[str]:
+    """What is true of every row, and so belongs in the title."""
+    remarks = [_remarks(row) for row in table.rows if row.conditions]
+    return [remark for remark in next(iter(remarks), []) if all(remark in r for r in remarks)]
+
+
+def row_label(row: Row, without: Sequence[str] = ()) -> str:
+    remarks = [remark for remark in _remarks(row) if remark not in without]
+    return f"{row.label} ({', '.join(remarks)})" if remarks else row.label
 
 
 def _training(row: Row, key: str) -> float | None:

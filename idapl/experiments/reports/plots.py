@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from idapl.experiments.protocols import PROTOCOLS
-from idapl.experiments.reports.formats import row_label
+from idapl.experiments.reports.formats import row_label, shared_remarks
 from idapl.experiments.reports.tables import ZERO_SHOT, Row, Table, deviation
 
 
@@ -25,7 +25,10 @@ def plot_tables(tables: Sequence[Table], folder: Path) -> list[Path]:
         else:
             continue
         unofficial = " (not the official split)" * any(row.unofficial for row in rows)
-        figure.suptitle(f"{table.protocol}: {table.dataset}{unofficial}", parse_math=False)
+        title = "; ".join(
+            [f"{table.protocol}: {table.dataset}{unofficial}", *shared_remarks(table)]
+        )
+        figure.suptitle(textwrap.fill(title, 70), parse_math=False)
         folder.mkdir(parents=True, exist_ok=True)
         paths.append(
             folder / (re.sub(r"[^\w-]", "_", f"{table.protocol}-{table.dataset}") + ".png")
@@ -70,7 +73,10 @@ def _curves(table: Table, rows: list[Row]) -> Any:
     lines: dict[str, dict[str, list[tuple[float, Row]]]] = {}
     for row in rows:
         about = row.runs[0]["protocol"]
-        (axis, value), series = about["point"], row_label(row).replace(row.label, about["series"])
+        (axis, value), series = (
+            about["point"],
+            row_label(row, shared_remarks(table)).replace(row.label, about["series"]),
+        )
         lines.setdefault(axis, {}).setdefault(series, []).append((value, row))
     colours = list(dict.fromkeys(series for by_series in lines.values() for series in by_series))
     figure = _figure(1.5 + 3.2 * len(table.columns), 0.8 + 2.5 * len(lines))
@@ -117,4 +123,9 @@ def _legend(figure: Any) -> None:
 def _draw_zero_shot(line: Any, table: Table, column: str) -> None:
     for row in table.rows:
         if row.label == ZERO_SHOT and column in row.scores:
-            line(row.mean(column), color="grey", linestyle="--", label=row_label(row))
+            line(
+                row.mean(column),
+                color="grey",
+                linestyle="--",
+                label=row_label(row, shared_remarks(table)),
+            )
