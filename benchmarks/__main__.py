@@ -12,10 +12,15 @@ import torch
 
 from benchmarks.bench import Bench
 from benchmarks.suites import SUITES
+from idapl.methods.registry import METHODS
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of: {', '.join(SUITES)}")
 parser.add_argument("--random-weights", action="store_true", help="download no CLIP weights")
+trainers = [name for name, method in METHODS.items() if method.multi_label is False]
+parser.add_argument("--trainers", nargs="+", default=trainers, choices=trainers, help="of `steps`")
+parser.add_argument("--classes", nargs="+", default=[5, 50, 500], type=int, help="of `steps`")
+parser.add_argument("--names", nargs="+", default=["short", "long"], help="of `steps`: short, long")
 options = parser.parse_args()
 if strays := set(options.suites) - set(SUITES):
     parser.error(f"no such suite: {', '.join(strays)}")
@@ -29,7 +34,7 @@ device = torch.cuda.get_device_name() if torch.cuda.is_available() else "CPU"
 weights = "random" if options.random_weights else "OpenAI's"
 print(f"{device}, {torch.get_num_threads()} threads, torch {torch.__version__}, {weights} weights")
 with tempfile.TemporaryDirectory() as folder:
-    bench = Bench(Path(folder), options.random_weights)
+    bench = Bench(Path(folder), options)
     for name in options.suites or SUITES:
         print(f"\n{name}: {SUITES[name].__doc__}\n")
         print("| Work | Ours (s) | Baseline (s) | Ratio | Ours (MiB) | Baseline (MiB) | Baseline |")

@@ -15,8 +15,9 @@ REPO = Path(__file__).parents[1]
 
 
 class Bench:
-    def __init__(self, folder, random_weights):
-        self.folder, self.random_weights = folder, random_weights
+    def __init__(self, folder, options):
+        self.folder, self.random_weights = folder, options.random_weights
+        self.trainers, self.classes, self.names = options.trainers, options.classes, options.names
         self.backbone = functools.cache(self._backbone)
         self.data = functools.cache(self._data)
         self.remembered = {}

@@ -31,10 +31,10 @@ from idapl.methods.registry import METHODS
 GPU = torch.cuda.is_available()
 
 
-def seconds(work, budget=4.0):
+def seconds(work, budget=2.0):
     """The median of repeats, after a first call that only counts if it is too long to repeat."""
     times = []
-    while len(times) < 1 or (times[0] < 5 * budget and (len(times) < 2 or sum(times[1:]) < budget)):
+    while not times or (times[0] < 15 and sum(times[1:]) < budget):
         began = time.perf_counter()
         work()
         if GPU:
@@ -69,6 +69,7 @@ def our_steps(cfg, task):
         feed.steps = 1
         list(feed.epoch(0))
     batches = itertools.chain.from_iterable(map(feed.epoch, itertools.repeat(0)))
+    training.step(*next(batches))  # the first step also encodes the descriptions
     figures["step"] = seconds(lambda: training.step(*next(batches)))
     return figures | {"steps": feed.steps}
 

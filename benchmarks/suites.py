@@ -1,5 +1,6 @@
-"""The rows of the performance page. Each suite yields (work, ours, baseline, kind, memory)."""
+"""The rows of the performance page. Each suite yields them as it measures."""
 
+import itertools
 import os
 import random
 import sys
@@ -13,6 +14,7 @@ from idapl.files import data_root
 
 IDAPL = sys.executable, "-m", "idapl"
 FRESH = {"DATALOADER.VIEWS": 0}
+RIVALS = {"MaPLeIDAPL": "MaPLe", "IDAPLPlus": "CoOpIDAPL"}  # for trainers without a reference
 
 
 class Row(NamedTuple):
@@ -71,32 +73,21 @@ def whole(bench):
 
 
 def steps(bench):
-    """One training step of each trainer."""
-    sizes = [(5, "short"), (50, "short"), (50, "long"), (500, "short")]
-    for trainer in ("CoOpIDAPL", "MaPLeIDAPL", "CoCoOp"):
-        for classes, style in sizes:
-            data, rival = bench.synthetic(classes, style), trainer.replace("MaPLeIDAPL", "MaPLe")
-            theirs, work = bench.baseline(rival, data), f"{trainer}, {classes} {style} names"
-            yield compared(work, bench.probe("our_steps", trainer, data), theirs)
-            if trainer == "CoOpIDAPL":
-                yield compared(
-                    f"{work}, fresh views", bench.probe("our_steps", trainer, data | FRESH), theirs
-                )
+    """One training step."""
+    for trainer, classes, style in itertools.product(bench.trainers, bench.classes, bench.names):
+        data, work = bench.synthetic(classes, style), f"{trainer}, {classes} {style} names"
+        theirs = bench.baseline(RIVALS.get(trainer, trainer), data)
+        yield compared(work, bench.probe("our_steps", trainer, data), theirs)
+        if trainer == "CoOpIDAPL":
+            fresh = bench.probe("our_steps", trainer, data | FRESH)
+            yield compared(f"{work}, fresh views", fresh, theirs)
 
 
-def others(bench):
-    """One step of the remaining trainers, at 50 classes; and the plain computation's fidelity."""
+def fidelity(bench):
+    """The plain computation, in the column Ours, against the authors' code."""
     data = bench.synthetic(50)
-    for trainer in ("CoOp", "MaPLe", "PromptSRC", "CnOp", "IDAPLPlus"):
-        theirs = bench.baseline(trainer if trainer in reference.PROGRAMS else "CoOpIDAPL", data)
-        yield compared(
-            f"{trainer}, 50 short names", bench.probe("our_steps", trainer, data), theirs
-        )
-    if reference.checkout_of("CoOpIDAPL"):
-        plain = bench.probe("plain_steps", "CoOpIDAPL", data)
-        yield compared(
-            "check: the plain computation as ours", plain, bench.baseline("CoOpIDAPL", data)
-        )
+    plain = bench.probe("plain_steps", "CoOpIDAPL", data)
+    yield compared("CoOpIDAPL, 50 short names", plain, bench.baseline("CoOpIDAPL", data))
 
 
 def text(bench):
@@ -120,7 +111,7 @@ def images(bench):
 
 def growth(bench):
     """Ten times the classes."""
-    for trainer, style in (("CoOpIDAPL", "short"), ("CoOpIDAPL", "long"), ("CoCoOp", "short")):
+    for trainer, style in (("CoOpIDAPL", "long"), ("CoCoOp", "short")):
         for classes in (100, 1000):
             ours = bench.probe("our_steps", trainer, bench.synthetic(classes, style))
             yield Row(
@@ -129,7 +120,7 @@ def growth(bench):
 
 
 def interfaces(bench):
-    """The same small training through each interface, with features stored; then its uses."""
+    """The same small training through each interface, with features stored."""
     root, cache = bench.data(5, shots=16, tests=4), bench.fresh()
     settings = "MODEL.BACKBONE.NAME", bench.backbone()
     script = "bash", "scripts/xd_train.sh", "dtd", 1, *settings
@@ -137,7 +128,7 @@ def interfaces(bench):
     commands = {
         "script, empty store": (script, {}),
         "script": (script, {}),
-        "idapl train": ((*IDAPL, "train", "dtd", "--out", run := bench.fresh(), *settings), {}),
+        "idapl train": ((*IDAPL, "train", "dtd", "--out", bench.fresh(), *settings), {}),
         "Python": ((sys.executable, "-c", f"import idapl, sys; {call}", bench.fresh()), {}),
     }
     if checkout := reference.checkout_of("CoOp"):
@@ -148,6 +139,11 @@ def interfaces(bench):
         )
         yield Row(f"training 5 classes and testing: {name}", seconds, memory=memory)
 
+
+def uses(bench):
+    """Start-up, prediction and evaluation, as whole processes."""
+    run, settings = bench.fresh(), ("MODEL.BACKBONE.NAME", bench.backbone(), "OPTIM.MAX_EPOCH", 1)
+    bench.command(*IDAPL, "train", "dtd", "--out", run, *settings, DATA=bench.data(5, shots=2))
     yield Row("idapl --help", bench.command(*IDAPL, "--help")[1])
     theirs = bench.probe("test_batch", "CoOp", {}, classes=5, style="short", batch=20)
     for count in (20, 200):
@@ -192,4 +188,7 @@ def captions(bench):
     yield Row("20 epochs, empty store", *totals, "plain, both extrapolated")
 
 
-SUITES = {s.__name__: s for s in (whole, steps, others, text, images, growth, interfaces, captions)}
+SUITES = {
+    s.__name__: s
+    for s in (whole, steps, fidelity, text, images, growth, interfaces, uses, captions)
+}

@@ -29,7 +29,7 @@ def class_names(count, style):
 def draw_data(root, classes, style, shots, tests=1):
     """One data set twice over: as `dtd` in CoOp's layout, and as a folder per class."""
     card, names = card_of("dtd"), class_names(classes, style)
-    folder, rng = root / card.layout["images"], np.random.default_rng(0)
+    folder, rng = root / card.layout["images"], np.random.default_rng([classes, shots, tests])
     split = {"train": [], "val": [], "test": []}
     for label, name in enumerate(names):
         for part, count in (("train", shots), ("test", tests)):

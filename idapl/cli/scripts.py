@@ -10,7 +10,7 @@ from statistics import harmonic_mean
 from idapl.cli import coop
 from idapl.cli.main import guarded
 from idapl.data.benchmarks.cards import card_of, find_card
-from idapl.engine.configuration import recipe_files
+from idapl.engine.configuration import recipe_ending, recipe_files
 from idapl.engine.foreign import find_checkpoint
 from idapl.engine.run_folder import RESULTS_FILE
 from idapl.engine.saving import MODEL_FILE
@@ -26,7 +26,7 @@ class Script:
         self.output = Path(os.environ.get("OUTPUT") or "output")
         self.trainer = os.environ.get("TRAINER") or "CoOpIDAPL"
         self.shots = os.environ.get("SHOTS") or "16"
-        self.config = self._config("_cross_datasets" if name.startswith("xd") else " ")
+        self.config = self._config("_cross_datasets" if name.startswith("xd") else "")
 
     def base2new_train(self) -> None:
         self._train(self._base2new("train_base"), "base")
@@ -94,9 +94,8 @@ class Script:
     def _config(self, preferred_suffix: str) -> Path:
         """CFG is a file, or a recipe's name here or in the checkout."""
         files = recipe_files(self.trainer)
-        if not (name := os.environ.get("CFG")):
-            preferred = [name for name in files if name.endswith(preferred_suffix)]
-            name = next(iter(preferred), method_named(self.trainer).recipes["images"])
+        name = os.environ.get("CFG") or recipe_ending(self.trainer, preferred_suffix)
+        name = name or method_named(self.trainer).recipes["images"]
         if self.checkout:
             theirs = Path(self.checkout, "configs", "trainers", self.trainer).glob("*.yaml")
             files |= {path.stem: path for path in theirs}

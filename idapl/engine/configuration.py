@@ -56,6 +56,11 @@ def recipe_files(method: str) -> dict[str, Path]:
     }
 
 
+def recipe_ending(method: str, suffix: str) -> str | None:
+    """The method's recipe for a special protocol, such as `_cross_datasets`, if it has one."""
+    return next((name for name in recipe_files(method) if suffix and name.endswith(suffix)), None)
+
+
 def recipe(method: str, name: str | Path | None = None, train_on: str = "images") -> dict[str, Any]:
     """A YAML file, or one of the method's own by name; by default its published recipe."""
     recipes = method_named(method).recipes

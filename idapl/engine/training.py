@@ -53,7 +53,8 @@ class Training:
             _check_trainable(dataset, cfg)
             self.optimizer = build_optimizer(parameters, cfg.OPTIM)
         half = method.clip.precision == "fp16"
-        self.scaler = torch.amp.GradScaler(method.clip.device.type, enabled=half)
+        # From the usual 65,536 the scale would take several skipped steps to fall, of very few.
+        self.scaler = torch.amp.GradScaler(method.clip.device.type, 256.0, enabled=half)
         self.record = training_record(method, dataset, self.feed)
         self.record["identity"] = run_identity(method, dataset, self.feed)
         self.model = Model(method, self.record)

@@ -23,7 +23,7 @@ from idapl.engine.configuration import (
     changes_from_recipe,
     configure,
     recipe,
-    recipe_files,
+    recipe_ending,
 )
 from idapl.errors import IdaplError
 from idapl.experiments.protocols import Protocol, Row, protocol_named
@@ -72,8 +72,7 @@ def plan(
         if not set(methods) <= fixed:
             raise IdaplError(f"The rows of {name} fix its methods: {', '.join(sorted(fixed))}.")
     overrides = _absolute(overrides or {})
-    data = [data_argument(entry, overrides["DATASET.ROOT"]) for entry in data]
-    data = data or protocol.data
+    data = [data_argument(entry, overrides["DATASET.ROOT"]) for entry in data] or protocol.data
     rows = {
         _row_label(row, method): (row, method)
         for row in protocol.rows
@@ -97,9 +96,9 @@ def plan(
             if row.weight is None:
                 start = {"MODEL.INIT_WEIGHTS": stages[0].folder}
                 stages[1] = Stage(stages[1].recipe, {**stages[1].overrides, **start})
-        own = _stage(
-            protocol, row, method, {k: given[k] for k in given.keys() & {row.takes}}, run, out
-        )
+        # What the row itself changes. A report names only the changes beyond these.
+        taken = {key: given[key] for key in given.keys() & {row.takes}}
+        own = _stage(protocol, row, method, taken, run, out)
         declared = changes_from_recipe(configure(own.recipe, own.overrides))
         declared |= {"DATASET.NUM_SHOTS": own.overrides.get("DATASET.NUM_SHOTS", -1)}
         declared |= {} if row.weight is None else {"weight": row.weight}
@@ -126,10 +125,7 @@ def _stage(
     swept = {key: value for key, value in row.settings.items() if not key.startswith("MODEL.")}
     overrides = {**protocol.settings, **row.settings, **given, **swept, **run}
     train_on = overrides.get("DATASET.TRAIN_ON", "images")
-    special = [
-        name for name in recipe_files(method) if name.endswith(protocol.recipe_suffix or " ")
-    ]
-    base = recipe(method, next(iter(special), None), train_on)
+    base = recipe(method, recipe_ending(method, protocol.recipe_suffix), train_on)
     if train_on == "captions" and (card := find_card(run["DATASET.NAME"])):
         base |= card.settings
     cfg = flatten(configure(base, overrides))
