@@ -16,7 +16,7 @@ from idapl.backbone.packing import PASS_TOKENS, Packed, Rows, Tokens, slot
 from idapl.errors import IdaplError
 
 START, END = 49406, 49407
-KEPT_PASSES = 3  # the backward pass recomputes all other passes, which bounds memory
+KEPT_PASSES = 2  # the backward pass recomputes all other passes, which bounds memory
 
 tokenizer = functools.cache(SimpleTokenizer)
 
