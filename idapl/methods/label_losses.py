@@ -1,8 +1,13 @@
 """Multi-label losses. Targets are (inputs, classes): 1 present, 0 absent, -1 unknown."""
 
+import math
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+
+Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 def ranking(scores: Tensor, targets: Tensor) -> Tensor:
@@ -27,4 +32,19 @@ def asl(scores: Tensor, targets: Tensor) -> Tensor:
     return -torch.where(targets == 1, if_present, if_absent * (targets == 0)).mean()
 
 
-LOSSES = {loss.__name__: loss for loss in (ranking, bce, asl)}
+def relative(loss: Loss) -> Loss:
+    """`loss` on how far each score stands above its input's mean, summed over classes.
+
+    On TaI-DPT's raw scores, the cheapest way to make most labels unlikely is to turn every prompt
+    away from all captions at once, and no class is learned.
+    """
+
+    def on_margins(scores: Tensor, targets: Tensor) -> Tensor:
+        classes = scores.shape[1]
+        margins = scores - scores.mean(1, keepdim=True)
+        return classes * loss(5 * margins - math.log(classes), targets)
+
+    return on_margins
+
+
+LOSSES: dict[str, Loss] = {"ranking": ranking, "bce": relative(bce), "asl": relative(asl)}

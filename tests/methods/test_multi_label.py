@@ -13,7 +13,7 @@ from idapl.backbone.text import TokenStates
 from idapl.cli.main import main
 from idapl.data.loading import load_for_training
 from idapl.engine.configuration import configure, recipe
-from idapl.methods.label_losses import asl, bce, ranking
+from idapl.methods.label_losses import LOSSES, asl, bce, ranking
 from tests.data.test_benchmarks import draw_voc, write
 from tests.support import NAMES, draw_table, method_on, quick, train, words
 
@@ -42,6 +42,14 @@ def test_losses_follow_their_formulas_and_skip_unknown_labels(seed):
         torch.testing.assert_close(
             *(torch.autograd.grad(v, scores, retain_graph=True) for v in pair)
         )
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_lowering_all_scores_gains_tai_dpt_nothing(name):
+    scores, targets = torch.tensor([[0.3, 0.1, 0.2]]), torch.tensor([[1, 0, 0]])
+    loss = LOSSES[name](scores, targets)
+    torch.testing.assert_close(LOSSES[name](scores - 2, targets), loss)
+    assert LOSSES[name](scores + targets, targets) < loss
 
 
 def regions(*shape):
