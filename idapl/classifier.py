@@ -166,14 +166,20 @@ class Classifier:
         model, names = self.model, [category.name for category in categories]
         scorer = model.image_scorer([*categories, *model.yardstick])
 
-        def filled(blank: Prediction, row: Tensor) -> Prediction:
+        def scored(pixels: list[Tensor]) -> Iterable[tuple[Tensor, list[float] | None]]:
+            rows = scorer(pixels)
+            if model.thresholds is None:
+                return ((row, None) for row in rows)
+            cuts = thresholds_for(categories, model.classes, model.thresholds, rows)
+            return zip(rows, cuts.tolist(), strict=True)
+
+        def filled(blank: Prediction, row: Tensor, cuts: list[float] | None) -> Prediction:
             scores = row[: len(names)] if model.multi_label else row.softmax(0)
             order, values = scores.argsort(descending=True, stable=True).tolist(), scores.tolist()
             top = [(names[label], values[label]) for label in order[:top_k]]
             best = dataclasses.replace(blank, label=top[0][0], score=top[0][1], top=top)
-            if model.thresholds is None:
+            if cuts is None:
                 return best
-            [cuts] = thresholds_for(categories, model.classes, model.thresholds, row[None]).tolist()
             labels = [names[label] for label in order if values[label] > cuts[label]]
             return dataclasses.replace(
                 best, labels=labels, thresholds=dict(zip(names, cuts, strict=True))
@@ -189,9 +195,9 @@ class Classifier:
         for batch in in_threads(prepare, chunks(sources, backbone(model.cfg).batch_size)):
             readable = [pixels for _, pixels in batch if pixels]
             columns = [torch.stack(column) for column in zip(*readable, strict=True)]
-            rows = iter(scorer(columns) if readable else ())
+            rows = iter(scored(columns) if readable else ())
             for prediction, pixels in batch:
-                yield filled(prediction, next(rows)) if pixels else prediction
+                yield filled(prediction, *next(rows)) if pixels else prediction
 
 
 def _opened(image: ImageLike) -> Image.Image:

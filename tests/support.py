@@ -142,8 +142,10 @@ def train(data, out, backbone, method="CoOpIDAPL", **more):
 
 
 def method_on(name, backbone, classes=NAMES, **more):
+    """On the CPU, where the oracles are."""
     categories = [c if isinstance(c, Category) else Category.named(c) for c in classes]
-    return build_method(configure_recipe(recipe(name), quick(backbone, **more)), categories)
+    settings = quick(backbone, **{"USE_CUDA": False} | more)
+    return build_method(configure_recipe(recipe(name), settings), categories)
 
 
 def same_tensors(*folders):

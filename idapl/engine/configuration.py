@@ -73,12 +73,17 @@ def recipe(method: str, name: str | Path | None = None, train_on: str = "images"
     return read_yaml(files.get(name) or Path(name)) | {"TRAINER.NAME": method}
 
 
+def with_card(base: Settings, overrides: Settings) -> Settings:
+    """A recipe for captions, with what the data set's card changes in it."""
+    cfg = configure(base, overrides)
+    card = find_card(cfg.DATASET.NAME) if cfg.DATASET.TRAIN_ON == "captions" else None
+    return {**base, **card.settings} if card else base
+
+
 def configure_recipe(base: Settings, overrides: Settings) -> Config:
     """A recipe adapted to the data set's card and to a change of backbone, then overridden."""
+    base = with_card(base, overrides)
     cfg = configure(base, overrides)
-    if cfg.DATASET.TRAIN_ON == "captions" and (card := find_card(cfg.DATASET.NAME)):
-        base = {**base, **card.settings}
-        cfg = configure(base, overrides)
     if base.get("MODEL.BACKBONE.NAME") == cfg.MODEL.BACKBONE.NAME:
         return cfg
     clip = backbone(cfg)

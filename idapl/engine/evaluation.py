@@ -62,7 +62,6 @@ def evaluate(
     if not dataset.multi_label:
         return metrics.classification(metrics.confusion_matrix(outputs, targets, len(names)), names)
     if model.thresholds is None:  # a single-label model decides on its best class alone
-        outputs = outputs[:, : len(classes)]
         decisions = outputs == outputs.amax(1, keepdim=True)
     else:
         cuts = thresholds_for(classes, model.classes, model.thresholds, outputs)

@@ -24,6 +24,7 @@ from idapl.engine.configuration import (
     configure,
     recipe,
     recipe_ending,
+    with_card,
 )
 from idapl.errors import IdaplError
 from idapl.experiments.protocols import Protocol, Row, protocol_named
@@ -125,9 +126,8 @@ def _stage(
     swept = {key: value for key, value in row.settings.items() if not key.startswith("MODEL.")}
     overrides = {**protocol.settings, **row.settings, **given, **swept, **run}
     train_on = overrides.get("DATASET.TRAIN_ON", "images")
-    base = recipe(method, recipe_ending(method, protocol.recipe_suffix), train_on)
-    if train_on == "captions" and (card := find_card(run["DATASET.NAME"])):
-        base |= card.settings
+    variant = recipe_ending(method, protocol.recipe_suffix)
+    base = with_card(recipe(method, variant, train_on), overrides)
     cfg = flatten(configure(base, overrides))
     unimportant = {*_UNHASHED, *method_named(method).scoring_keys, "SEED"}
     name = f"{method}-{_hash({key: cfg[key] for key in cfg.keys() - unimportant})}"
