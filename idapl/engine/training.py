@@ -161,9 +161,9 @@ class Training:
         validating, every = self.cfg.TEST.FINAL_MODEL == "best_val", self.cfg.TRAIN.CHECKPOINT_FREQ
         keeping = every and self.epoch % every == 0
         if validating or keeping or self.epoch == self.epochs:
-            views = min(self.feed.views or 4, self.epochs)
-            batches = itertools.chain.from_iterable(map(self.feed.in_order, range(views)))
-            self.method.calibrate(batches, views)  # nothing is computed unless it reads them
+            views = map(self.feed.in_order, range(min(self.feed.views or 4, self.epochs)))
+            # Nothing is encoded unless the method reads it.
+            self.method.calibrate(self.feed.in_order(), itertools.chain.from_iterable(views))
         if validating:
             name, score = headline(evaluate(self.model, self.dataset, "val"))
             logger.debug(f"epoch {self.epoch}: validation {name} {score:.2f}")

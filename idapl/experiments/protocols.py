@@ -53,6 +53,7 @@ PLUS_PARTS: dict[str, Settings] = {
     "no anchors among seen classes": {"PLUS.ANCHOR_SHARE": 0.0},
     "no centring": {"PLUS.CENTRING": False},
     "no scaling": {"PLUS.SCALING": False},
+    "no learned prompts": {"PLUS.ANCHOR_SHARE": 1.0, "PLUS.PROMPT_SHARE": 0.0},
     "a gate of anchors alone": {"PLUS.PROMPT_SHARE": 0.0},
     "a gate of prompts alone": {"PLUS.PROMPT_SHARE": 1.0},
     "no descriptions of unseen classes": {"PLUS.UNSEEN_DESCRIPTIONS": False},

@@ -8,16 +8,17 @@ head follows GDA (Wang et al., 2024).
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from idapl.backbone.clip import Clip
-from idapl.categories import BARE, Category
+from idapl.categories import BARE, DEFAULT_TEMPLATE, Category
 from idapl.config.tree import Config, Setting
 from idapl.methods.idapl import CoOpIDAPL, mean_descriptions
+from idapl.methods.method import Batches
 from idapl.methods.scorers import LinearScorer
 
 SETTINGS = {
@@ -37,7 +38,7 @@ class IDAPLPlus(CoOpIDAPL):
     scoring_keys = tuple(SETTINGS)
     reference_keys = {}
     shots: Tensor  # images a class: the harmonic mean, which the smallest classes decide
-    means: Tensor  # (classes, features), of the training views
+    means: Tensor  # (classes, features), of the training images
     covariance: Tensor  # (features, features), within classes
     anchors: Tensor  # (2, classes, features), from names alone and with descriptions
 
@@ -54,19 +55,14 @@ class IDAPLPlus(CoOpIDAPL):
         return cfg.TRAINER.IDAPL.DESCRIPTIONS and (training or cfg.TRAINER.PLUS.UNSEEN_DESCRIPTIONS)
 
     @torch.no_grad()
-    def calibrate(self, examples: Iterable[tuple[Tensor, Tensor]], views: int) -> None:
-        sums, squares = (
-            torch.zeros_like(self.means).double(),
-            torch.zeros_like(self.covariance).double(),
-        )
-        counts = sums.new_zeros(len(sums), 1)
-        for features, labels in examples:
-            members, features = F.one_hot(labels, len(sums)).T.double(), features.double()
-            sums, squares = sums + members @ features, squares + features.T @ features
-            counts += members.sum(1, keepdim=True)
-        self.shots.fill_(1 / (views / counts).mean())
-        self.means[:] = sums / counts
-        self.covariance[:] = (squares - sums.T @ (sums / counts)) / counts.sum()
+    def calibrate(self, plain: Batches, augmented: Batches) -> None:
+        """Half from the plain view, as test images come, and half from crops, which vary more."""
+        counts, plain_means, plain_squares = self._moments(plain)
+        _, means, squares = self._moments(augmented)
+        means, squares = means.lerp(plain_means, 0.5), squares.lerp(plain_squares, 0.5)
+        self.shots.fill_(1 / (1 / counts).mean())
+        self.means[:] = means
+        self.covariance[:] = squares - means.T @ (means * counts / counts.sum())
         self.anchors[:] = self._frozen_anchors
 
     def scorer(self, classes: Sequence[Category]) -> nn.Module:
@@ -74,14 +70,16 @@ class IDAPLPlus(CoOpIDAPL):
         seen = [label for label in labels if label is not None]
         unseen = [c for c, label in zip(classes, labels, strict=True) if label is None]
         is_seen = torch.tensor([label is not None for label in labels], device=self.clip.device)
-        texts, trained_texts = self.class_features(classes), self.class_features(self.classes)
+        trained_texts = self.class_features(self.classes)
 
         # Described and bare anchors score on different levels, so a list takes one kind.
         compared = [*unseen, *(self.classes[label] for label in seen)]
         described = self.plus.UNSEEN_DESCRIPTIONS and all(c.descriptions for c in compared)
-        anchors, trained = torch.empty_like(texts), self.anchors[int(described)]
-        anchors[is_seen] = trained[seen]
+        trained = self.anchors[int(described)]
+        texts, anchors = (trained.new_empty(len(classes), trained.shape[1]) for _ in range(2))
+        texts[is_seen], anchors[is_seen] = trained_texts[seen], trained[seen]
         if unseen:
+            texts[~is_seen] = self.class_features(unseen)
             anchors[~is_seen] = self._frozen(unseen, described)
         at_home = all(c.namespace in (BARE, self.classes[0].namespace) for c in unseen)
         anchored = self._corrected(anchors, trained, at_home)
@@ -98,12 +96,23 @@ class IDAPLPlus(CoOpIDAPL):
         bias[is_seen] = share * bias[is_seen] + head_bias[seen]
         return GatedScorer(gate, LinearScorer(weight, bias), is_seen)
 
+    def _moments(self, batches: Batches) -> tuple[Tensor, Tensor, Tensor]:
+        """Counts (classes, 1), class means, and the mean outer product of a feature with itself."""
+        sums = torch.zeros_like(self.means, dtype=torch.float64)
+        counts, squares = sums.new_zeros(len(sums), 1), sums.new_zeros(self.covariance.shape)
+        for features, labels in batches:
+            members, features = F.one_hot(labels, len(sums)).T.double(), features.double()
+            counts += members.sum(1, keepdim=True)
+            sums += members @ features
+            squares += features.T @ features
+        return counts, sums / counts, squares / counts.sum()
+
     def _head(self) -> tuple[Tensor, Tensor]:
         """Linear discriminants of Gaussians that share one covariance."""
         centre, variance = self.means.mean(0), self.covariance.diag().mean().clamp(min=1e-6)
         sphere = torch.eye(len(centre), device=centre.device) * variance
-        # Few images give noisy means. From 128 at one shot to 1/4 at 16, this quietens the head.
-        shrinkage = 128 / self.shots.clamp(max=16) ** 2.25
+        # Few images give noisy means. From 128 at one shot to 1/2 at 16, this quietens the head.
+        shrinkage = 128 / self.shots.clamp(max=16) ** 2
         weight = torch.linalg.solve(self.covariance + shrinkage * sphere, (self.means - centre).T).T
         weight = self.plus.HEAD_WEIGHT * weight
         return weight, -(weight * (self.means + centre)).sum(1) / 2
@@ -131,7 +140,10 @@ class IDAPLPlus(CoOpIDAPL):
         """Zero-shot features of each class's template, filled with its descriptions or its name."""
 
         def filled(category: Category) -> Category:
-            texts = (described and category.descriptions) or [category.text]
+            texts = category.descriptions if described else ()
+            if texts and category.template == DEFAULT_TEMPLATE:
+                return category  # this template names no domain, so would only garble a sentence
+            texts = texts or (category.text,)
             sentences = (category.template.replace("{}", text.rstrip(".")) for text in texts)
             return dataclasses.replace(category, descriptions=tuple(sentences))
 

@@ -12,6 +12,8 @@ from idapl.config.tree import Config, Setting
 
 Losses = dict[str, Tensor]  # weighted terms; training minimises their sum
 
+Batches = Iterable[tuple[Any, Tensor]]  # of inputs and targets
+
 
 class Method(nn.Module):
     """Its state holds what is learned and nothing of CLIP. It is built on the CPU, under a seed."""
@@ -62,8 +64,8 @@ class Method(nn.Module):
     def after_training(self) -> None:
         """After the last epoch's `after_epoch`."""
 
-    def calibrate(self, examples: Iterable[tuple[Any, Tensor]], views: int) -> None:
-        """Before the method is scored or saved. `examples` yields each image `views` times."""
+    def calibrate(self, plain: Batches, augmented: Batches) -> None:
+        """Before it is scored or saved: each example once as if tested, and in several views."""
 
     def learned(self) -> dict[str, Tensor]:
         state = self.state_dict()

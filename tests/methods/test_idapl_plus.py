@@ -3,6 +3,7 @@
 import dataclasses
 
 import numpy as np
+import open_clip
 import pytest
 import torch
 from hypothesis import given
@@ -11,22 +12,29 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch.nn import functional as F
 
 from idapl.categories import Category
-from tests.support import NAMES, method_on
+from tests.support import NAMES, TINY_VIT, method_on, random_clip
 
 LABELS = torch.arange(3).repeat(32)
 
 
-def features():
+def features(seed=0):
     """A narrow domain: the class means lie close together."""
-    noise = torch.randn(4 + len(LABELS), 48, generator=torch.Generator().manual_seed(0))
+    noise = torch.randn(4 + len(LABELS), 48, generator=torch.Generator().manual_seed(seed))
     return F.normalize(4 * noise[3] + noise[LABELS] + noise[4:], dim=1)
 
 
-def calibrated(vit, classes=NAMES, **more):
+def calibrated(vit, classes=NAMES, images=48, **more):
+    """The plain view is `features(0)`; the three others are `features(1)` to `features(3)`."""
     settings = {f"TRAINER__PLUS__{key}": value for key, value in more.items()}
     method = method_on("IDAPLPlus", vit, classes, **settings)
-    method.calibrate(zip(features().split(10), LABELS.split(10), strict=True), views=2)
+    plain, *augmented = ((features(view)[:images], LABELS[:images]) for view in range(4))
+    method.calibrate([plain], augmented)
     return method
+
+
+def described(name, template="a photo of a {}."):
+    sentences = f"The {name} has four legs.", f"The {name} is brown."
+    return dataclasses.replace(Category.named(name), descriptions=sentences, template=template)
 
 
 def scores(method, classes):
@@ -34,18 +42,35 @@ def scores(method, classes):
     return method.scorer(categories)(features())
 
 
-def test_the_head_is_linear_discriminant_analysis(vit):
-    added = scores(calibrated(vit, HEAD_WEIGHT=1), NAMES) - scores(
-        calibrated(vit, HEAD_WEIGHT=0), NAMES
-    )
-    # At 16 shots, S + I/4 is 5/4 of scikit-learn's (1 - 1/5) S + I/5, with I at S's mean variance.
-    oracle = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=0.2).fit(
-        features().double(), LABELS
-    )
-    expected = oracle.decision_function(features().double()) / 1.25
+@pytest.mark.parametrize(("images", "shrinkage"), [(3, 128), (12, 8), (48, 0.5), (96, 0.5)])
+def test_the_head_is_linear_discriminant_analysis(vit, images, shrinkage):
+    bold, silent = (scores(calibrated(vit, images=images, HEAD_WEIGHT=w), NAMES) for w in (1, 0))
+    # The plain view weighs as much as the three others together.
+    x = torch.cat([features(view)[:images] for view in (0, 0, 0, 1, 2, 3)]).double()
+    # S + s I is (1 + s) times scikit-learn's (1 - a) S + a I, with I at S's mean variance.
+    oracle = LinearDiscriminantAnalysis(solver="lsqr", shrinkage=shrinkage / (1 + shrinkage))
+    oracle.fit(x, LABELS[:images].repeat(6))
+    added, expected = bold - silent, oracle.decision_function(features().double()) / (1 + shrinkage)
     np.testing.assert_allclose(
-        added - added[:, :1], expected - expected[:, :1], atol=0.01, rtol=1e-3
+        added - added[:, :1], expected - expected[:, :1], atol=1e-3, rtol=1e-3
     )
+
+
+@pytest.mark.parametrize(
+    ("template", "form"),
+    [
+        ("a photo of a {}.", "The {} {}."),
+        ("a sketch of {}, in ink.", "a sketch of The {} {}, in ink."),
+    ],
+)
+def test_only_a_template_that_names_a_domain_goes_round_descriptions(vit, template, form):
+    method = calibrated(vit, CENTRING=False, SCALING=False)
+    ours = scores(method, [described(name, template) for name in ("gnu", "hare")])
+    texts = [form.format(n, end) for n in ("gnu", "hare") for end in ("has four legs", "is brown")]
+    model = random_clip(TINY_VIT)
+    each = model.encode_text(open_clip.tokenize(texts), normalize=True)
+    expected = model.logit_scale.exp() * features() @ F.normalize(each.view(2, 2, -1).mean(1)).T
+    torch.testing.assert_close(ours.softmax(1), expected.softmax(1))
 
 
 def test_the_head_takes_no_probability_from_unseen_classes(vit):
@@ -63,9 +88,6 @@ def test_the_order_of_a_list_changes_nothing(vit, names):
 
 
 def test_descriptions_count_only_if_the_whole_list_has_them(vit):
-    def described(name):
-        return dataclasses.replace(Category.named(name), descriptions=(f"{name} has four legs.",))
-
     method = calibrated(vit, [*map(described, NAMES)])
     blind = calibrated(vit, [*map(described, NAMES)], UNSEEN_DESCRIPTIONS=False)
     partly, wholly = ["yak", described("gnu"), "hare"], ["yak", described("gnu"), described("hare")]
