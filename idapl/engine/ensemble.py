@@ -43,6 +43,9 @@ class Ensemble:
     def fingerprint(self) -> str:
         return digest([member.fingerprint() for member in self.members], self.weight, self.ranges)
 
+    def extra_resources(self, classes: Sequence[Category]) -> list[str]:
+        return sorted({name for m in self.members for name in m.extra_resources(classes)})
+
     def score_files(
         self, paths: Sequence[Path], classes: Sequence[Category], as_displayed: bool
     ) -> Iterator[Tensor]:

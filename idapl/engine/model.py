@@ -77,6 +77,9 @@ class Model:
         clip, classes = self.method.clip, [dataclasses.astuple(c) for c in self.classes]
         return digest(tensors, settings, classes, clip.fingerprint, clip.precision)
 
+    def extra_resources(self, classes: Sequence[Category]) -> list[str]:
+        return self.method.extra_resources(classes)
+
     def score_files(
         self, paths: Sequence[Path], classes: Sequence[Category], as_displayed: bool
     ) -> Iterator[Tensor]:
@@ -106,5 +109,5 @@ class Model:
         return module.cpu().float().eval()
 
     def _scorer(self, classes: Sequence[Category]) -> nn.Module:
-        with torch.no_grad():
+        with torch.no_grad(), torch.autocast(self.method.clip.device.type, enabled=False):
             return self.method.scorer(classes)

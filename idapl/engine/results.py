@@ -79,8 +79,7 @@ class Evaluation:
                 "settings": {key: changes[key] for key in scoring_keys if key in changes},
                 "every": self.cfg.TEST.EVERY,
                 "official_split": dataset.official,
-                "extra_resources": ["descriptions of unseen classes"]
-                * any(category.descriptions for category in unseen),
+                "extra_resources": self.model.extra_resources(self.classes),
                 "seconds": time.monotonic() - began,
                 "environment": environment(backbone(self.model.cfg)),
             },

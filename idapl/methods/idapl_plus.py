@@ -37,7 +37,7 @@ class IDAPLPlus(CoOpIDAPL):
     settings = CoOpIDAPL.settings | SETTINGS
     scoring_keys = tuple(SETTINGS)
     reference_keys = {}
-    shots: Tensor  # images a class: the harmonic mean, which the smallest classes decide
+    shots: Tensor  # images a class: their geometric mean
     means: Tensor  # (classes, features), of the training images
     covariance: Tensor  # (features, features), within classes
     anchors: Tensor  # (2, classes, features), from names alone and with descriptions
@@ -60,27 +60,29 @@ class IDAPLPlus(CoOpIDAPL):
         counts, plain_means, plain_squares = self._moments(plain)
         _, means, squares = self._moments(augmented)
         means, squares = means.lerp(plain_means, 0.5), squares.lerp(plain_squares, 0.5)
-        self.shots.fill_(1 / (1 / counts).mean())
+        self.shots.fill_(counts.log().mean().exp())
         self.means[:] = means
         self.covariance[:] = squares - means.T @ (means * counts / counts.sum())
         self.anchors[:] = self._frozen_anchors
+
+    def extra_resources(self, classes: Sequence[Category]) -> list[str]:
+        described = self._described(classes)
+        if any(category.identity not in self.label_of for category in described):
+            return ["descriptions of unseen classes"]
+        return [] if set(described) <= set(self.classes) else ["class descriptions"]
 
     def scorer(self, classes: Sequence[Category]) -> nn.Module:
         labels = [self.label_of.get(category.identity) for category in classes]
         seen = [label for label in labels if label is not None]
         unseen = [c for c, label in zip(classes, labels, strict=True) if label is None]
         is_seen = torch.tensor([label is not None for label in labels], device=self.clip.device)
-        trained_texts = self.class_features(self.classes)
 
-        # Described and bare anchors score on different levels, so a list takes one kind.
-        compared = [*unseen, *(self.classes[label] for label in seen)]
-        described = self.plus.UNSEEN_DESCRIPTIONS and all(c.descriptions for c in compared)
-        trained = self.anchors[int(described)]
-        texts, anchors = (trained.new_empty(len(classes), trained.shape[1]) for _ in range(2))
-        texts[is_seen], anchors[is_seen] = trained_texts[seen], trained[seen]
+        trained_texts = self.class_features(self.classes)
+        texts = trained_texts.new_empty(len(classes), self.clip.feature_width)
+        texts[is_seen] = trained_texts[seen]
         if unseen:
             texts[~is_seen] = self.class_features(unseen)
-            anchors[~is_seen] = self._frozen(unseen, described)
+        anchors, trained = self._anchors(classes)
         at_home = all(c.namespace in (BARE, self.classes[0].namespace) for c in unseen)
         anchored = self._corrected(anchors, trained, at_home)
         blends = (
@@ -95,6 +97,30 @@ class IDAPLPlus(CoOpIDAPL):
         weight[is_seen] = prompted.lerp(weight[is_seen], share) + head_weight[seen]
         bias[is_seen] = share * bias[is_seen] + head_bias[seen]
         return GatedScorer(gate, LinearScorer(weight, bias), is_seen)
+
+    def _described(self, classes: Sequence[Category]) -> list[Category]:
+        """All of them with their descriptions, or none: bare anchors score on another level."""
+
+        def as_scored(given: Category) -> Category:
+            if (label := self.label_of.get(given.identity)) is None:
+                return given
+            own = self.classes[label]
+            return dataclasses.replace(own, descriptions=own.descriptions or given.descriptions)
+
+        scored = [*map(as_scored, classes)]
+        complete = all(category.descriptions for category in scored)
+        return scored if self.plus.UNSEEN_DESCRIPTIONS and complete else []
+
+    def _anchors(self, classes: Sequence[Category]) -> tuple[Tensor, Tensor]:
+        """Those of `classes`, and those of the same kind of all trained classes."""
+        described = self._described(classes)
+        trained = self.anchors[int(bool(described))]
+        own = {category.identity: category for category in self.classes}
+        scored = described or [own.get(category.identity, category) for category in classes]
+        known = dict(zip(self.classes, trained, strict=True))
+        if new := [category for category in scored if category not in known]:
+            known |= zip(new, self._frozen(new, bool(described)), strict=True)
+        return torch.stack([known[category] for category in scored]), trained
 
     def _moments(self, batches: Batches) -> tuple[Tensor, Tensor, Tensor]:
         """Counts (classes, 1), class means, and the mean outer product of a feature with itself."""
@@ -171,7 +197,7 @@ class GatedScorer(nn.Module):
     def _totals(self, scores: Tensor) -> Tensor:
         """For each class, the log-sum-exp over its own group."""
         seen, unseen = (
-            scores.masked_fill(others, -1e9).logsumexp(1, keepdim=True)
+            scores.masked_fill(others, torch.finfo(scores.dtype).min).logsumexp(1, keepdim=True)
             for others in (~self.is_seen, self.is_seen)
         )
         return torch.where(self.is_seen, seen, unseen)

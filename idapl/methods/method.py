@@ -47,6 +47,10 @@ class Method(nn.Module):
         """Inputs to scores (inputs, classes), for any mix of seen and unseen classes."""
         raise NotImplementedError
 
+    def extra_resources(self, classes: Sequence[Category]) -> list[str]:
+        """What the scorer of `classes` draws on, beyond their names and what training had."""
+        return []
+
     def class_features(self, classes: Sequence[Category]) -> Tensor:
         """Normalised text features, (classes, features)."""
         raise NotImplementedError

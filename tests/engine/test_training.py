@@ -42,6 +42,9 @@ def test_a_saved_model_predicts_what_training_ended_with(data_for, tmp_path, vit
     scores = torch.cat(list(trained.model.score_files(paths, trained.model.classes, True)))[0]
     logits = loaded.module()(loaded.preprocess(paths[0])[None])[0]
     torch.testing.assert_close(logits, scores, atol=1e-4, rtol=1e-4)
+    with torch.autocast("cpu", torch.float16):
+        rough = loaded.module()(loaded.preprocess(paths[0])[None])[0]
+    torch.testing.assert_close(rough.float(), scores, atol=0.3, rtol=0.05)
     expected = scores if loaded.model.multi_label else scores.softmax(0)
     predicted = dict(loaded.predict(paths)[0].top)
     assert [predicted[name] for name in loaded.classes] == pytest.approx(

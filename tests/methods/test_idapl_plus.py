@@ -32,8 +32,8 @@ def calibrated(vit, classes=NAMES, images=48, **more):
     return method
 
 
-def described(name, template="a photo of a {}."):
-    sentences = f"The {name} has four legs.", f"The {name} is brown."
+def described(name, template="a photo of a {}.", legs="four"):
+    sentences = f"The {name} has {legs} legs.", f"The {name} is brown."
     return dataclasses.replace(Category.named(name), descriptions=sentences, template=template)
 
 
@@ -87,12 +87,39 @@ def test_the_order_of_a_list_changes_nothing(vit, names):
     torch.testing.assert_close(scores(method, names), expected, atol=1e-3, rtol=1e-4)
 
 
-def test_descriptions_count_only_if_the_whole_list_has_them(vit):
-    method = calibrated(vit, [*map(described, NAMES)])
-    blind = calibrated(vit, [*map(described, NAMES)], UNSEEN_DESCRIPTIONS=False)
-    partly, wholly = ["yak", described("gnu"), "hare"], ["yak", described("gnu"), described("hare")]
-    assert scores(method, partly).equal(scores(blind, partly))
-    assert not scores(method, wholly).allclose(scores(blind, wholly), atol=0.01)
+UNSEEN, SEEN = ["descriptions of unseen classes"], ["class descriptions"]
+
+
+@pytest.mark.parametrize(
+    ("trained_with", "classes", "declared"),
+    [
+        (True, ["yak", described("gnu"), described("hare")], UNSEEN),
+        (True, ["yak", described("gnu"), "hare"], []),
+        (True, [described("yak", legs="two"), "red fox"], []),  # those of training stand
+        (False, [described("yak"), described("gnu")], UNSEEN),
+        (False, ["yak", described("gnu")], []),
+        (False, [described("gnu"), described("hare")], UNSEEN),
+        (False, [described("yak"), described("red fox")], SEEN),
+    ],
+)
+def test_descriptions_are_declared_exactly_if_they_count(vit, trained_with, classes, declared):
+    method = calibrated(vit, [*map(described, NAMES)] if trained_with else NAMES)
+    classes = [c if isinstance(c, Category) else Category.named(c) for c in classes]
+    without = scores(method, [category.name for category in classes])
+    assert method.extra_resources(classes) == declared
+    assert scores(method, classes).allclose(without, atol=0.01) != bool(declared)
+
+
+def test_descriptions_can_be_switched_off(vit):
+    method, classes = calibrated(vit, UNSEEN_DESCRIPTIONS=False), ["yak", "gnu"]
+    assert scores(method, [*map(described, classes)]).equal(scores(method, classes))
+    assert method.extra_resources([*map(described, classes)]) == []
+
+
+def test_one_small_class_counts_as_one_among_many(vit):
+    method, labels = method_on("IDAPLPlus", vit), torch.tensor([0] + [1, 2] * 8)
+    method.calibrate(*([(features(view)[:17], labels)] for view in (0, 1)))
+    assert method.shots.item() == pytest.approx(4)
 
 
 @pytest.mark.parametrize(("namespace", "corrected"), [("", True), ("elsewhere", False)])
