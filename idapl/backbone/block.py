@@ -7,8 +7,12 @@ import torch
 from open_clip.transformer import QuickGELU
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from idapl.backbone.linear import FrozenLinear
+
+# Not cuDNN's, which is compiled anew for each shape, and packed rows come in many shapes.
+ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class Block(nn.Module):
@@ -39,9 +43,10 @@ class Block(nn.Module):
     ) -> Tensor:
         """x is (rows, tokens, width). `keep` drops, after attention, tokens that nothing reads."""
         q, k, v = self.qkv(self.ln_1(x)).unflatten(-1, (3, self.heads, -1)).unbind(2)
-        mixed = F.scaled_dot_product_attention(
-            q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), attn_mask=mask
-        )
+        with sdpa_kernel(ATTENTION_KERNELS):
+            mixed = F.scaled_dot_product_attention(
+                q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), attn_mask=mask
+            )
         mixed = mixed.transpose(1, 2).flatten(2)
         if keep:
             x, mixed = keep(x), keep(mixed)

@@ -77,7 +77,7 @@ class TextTower(nn.Module):
         jobs = [(rows, group) for group in groups for rows in packed.passes]
         recomputed = len(jobs) - KEPT_PASSES if learned.requires_grad else 0
         outputs = [
-            checkpoint(self._pool, *job, deep, use_reentrant=False)
+            checkpoint(self._pool, *job, deep, use_reentrant=False, preserve_rng_state=False)
             if number < recomputed and torch.is_grad_enabled()
             else self._pool(*job, deep)
             for number, job in enumerate(jobs)

@@ -5,11 +5,14 @@ import itertools
 import logging
 import math
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.amp import GradScaler
 
 from idapl.config.tree import Config, flatten, nest
 from idapl.data.dataset import Dataset
@@ -22,11 +25,13 @@ from idapl.engine.model import Model, build_method, load_learned
 from idapl.engine.opening import open_model
 from idapl.engine.optimisation import build_optimizer, learning_rate
 from idapl.engine.provenance import peak_memory_mib, run_identity, training_record
+from idapl.engine.replay import Replayed
 from idapl.engine.run_folder import RESULTS_FILE, require_same
 from idapl.engine.saving import MODEL_FILE, load_model, portable_settings, read_header, save_model
 from idapl.engine.thresholds import fit_relative_thresholds, fit_thresholds
 from idapl.errors import IdaplError
 from idapl.files import read_json, write_atomically
+from idapl.methods.method import Losses, Method
 from idapl.methods.registry import method_named
 from idapl.progress import progress
 
@@ -54,7 +59,12 @@ class Training:
             self.optimizer = build_optimizer(parameters, cfg.OPTIM)
         half = method.clip.precision == "fp16"
         # From the usual 65,536 the scale would take several skipped steps to fall, of very few.
-        self.scaler = torch.amp.GradScaler(method.clip.device.type, 256.0, enabled=half)
+        self.scaler = GradScaler(method.clip.device.type, 256.0, enabled=half)
+        self.differentiate: Callable[[Any, Tensor], Losses] = partial(
+            _differentiate, method, self.scaler
+        )
+        if method.clip.device.type == "cuda" and method.fixed_shapes:
+            self.differentiate = Replayed(self.differentiate)
         self.record = training_record(method, dataset, self.feed)
         self.record["identity"] = run_identity(method, dataset, self.feed)
         self.model = Model(method, self.record)
@@ -91,10 +101,8 @@ class Training:
         self.bar = progress("Training", self.epochs * self.feed.steps, "step")
         self.bar.update(self.epoch * self.feed.steps)
 
-    def step(self, inputs: Any, targets: Tensor) -> dict[str, Tensor]:
-        losses = self.method.losses(inputs, targets)
-        self.optimizer.zero_grad()
-        self.scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+    def step(self, inputs: Any, targets: Tensor) -> Losses:
+        losses = self.differentiate(inputs, targets)
         self.scaler.step(self.optimizer)
         self.scaler.update()
         return losses
@@ -106,7 +114,7 @@ class Training:
         recent = []  # stays on the device until it is printed
         for number, batch in enumerate(self.feed.epoch(self.epoch), start=1):
             losses = self.step(*batch)
-            recent.append(torch.stack(list(losses.values())).detach())
+            recent.append(torch.stack(list(losses.values())))
             self.bar.update()
             if number % self.cfg.TRAIN.PRINT_FREQ == 0 or number == self.feed.steps:
                 means = torch.stack(recent).mean(0).tolist()
@@ -119,6 +127,7 @@ class Training:
         if self.finished:
             return self.model
         self.bar.close()
+        del self.differentiate  # a recorded step holds on to its activations' memory
         if self.best:
             logger.info(f"Keeping epoch {self.best['epoch']}, the best on the validation images")
             self.method.load_state_dict(self.best["state"])
@@ -217,6 +226,13 @@ class Training:
 
 _STATEFUL = ("method", "optimizer", "scaler")
 _ADVICE = "Lower OPTIM.LR, or set MODEL.PRECISION fp32."
+
+
+def _differentiate(method: Method, scaler: GradScaler, inputs: Any, targets: Tensor) -> Losses:
+    losses = method.losses(inputs, targets)
+    method.zero_grad()
+    scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+    return {name: loss.detach() for name, loss in losses.items()}
 
 
 def _as_trained(dataset: Dataset, cfg: Config) -> Dataset:

@@ -93,7 +93,9 @@ class IDAPL(ContextMethod):
     def _disengagement(self, context: Tensor, names: Tensor) -> Tensor:
         """Half of Eq. 5, as in the authors' code. The prompts minimise it too, unreversed."""
         as_context = self.discriminator(context.mean(-2))
-        as_names = self.discriminator(torch.segment_reduce(names, "mean", lengths=self._lengths))
+        # Checking the lengths would wait for the GPU at every step.
+        means = torch.segment_reduce(names, "mean", lengths=self._lengths, unsafe=True)
+        as_names = self.discriminator(means)
         return (F.softplus(as_context).mean() + F.softplus(-as_names).mean()) / 2
 
     @functools.cached_property

@@ -14,7 +14,8 @@ def ranking(scores: Tensor, targets: Tensor) -> Tensor:
     """Each present class should beat each absent one by 1: summed over pairs, mean over inputs."""
     rows, present = (targets == 1).nonzero(as_tuple=True)
     present_scores = scores.flatten().index_select(0, rows * scores.shape[1] + present)
-    shortfall = F.relu(1 - present_scores[:, None] + scores.index_select(0, rows))
+    # Of the ways to repeat rows, only this one sums their gradients in one order on every device.
+    shortfall = F.relu(1 - present_scores[:, None] + F.embedding(rows, scores))
     return (shortfall * (targets[rows] == 0)).sum() / len(scores)
 
 

@@ -23,6 +23,7 @@ class Method(nn.Module):
     scoring_keys: ClassVar[tuple[str, ...]] = ()  # settings that may change after training
     multi_label: ClassVar[bool | None] = False  # None serves both kinds of data
     training_only: ClassVar[tuple[str, ...]] = ()  # state that a saved model leaves out
+    fixed_shapes: ClassVar[bool] = True  # `losses` does the same work whatever a batch holds
     # In its authors' checkpoints: the folder, and a pattern for each of our tensors' names.
     reference_folder: ClassVar[str] = ""
     reference_keys: ClassVar[dict[str, str]] = {}

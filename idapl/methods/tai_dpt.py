@@ -33,6 +33,7 @@ class TaIDPT(ContextMethod):
     }
     scoring_keys = ("TRAINER.TAIDPT.LOCAL_WEIGHT",)
     multi_label = True
+    fixed_shapes = False  # captions differ in length, and in how many labels they have
 
     def describe_context(self) -> Context:
         return Context(self.cfg.TRAINER.TAIDPT.N_CTX, copies=(2,))  # global, local
@@ -86,7 +87,7 @@ class DoubleGrainedScorer(nn.Module):
         peaks = torch.segment_reduce(cosines.detach(), "max", lengths=lengths)
         weights = (self.caption_sharpness * (cosines - peaks[owners])).exp()
         total, weighted = (
-            torch.zeros_like(whole).index_add(0, owners, part)
+            torch.segment_reduce(part, "sum", lengths=lengths)
             for part in (weights, weights * cosines)
         )
         return SCALE * whole, SCALE * weighted / total

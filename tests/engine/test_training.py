@@ -36,7 +36,7 @@ def interrupted(monkeypatch, after_steps, run):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_saved_model_predicts_what_training_ended_with(data_for, tmp_path, vit, method):
     data = data_for(method)
-    trained = train(data, tmp_path / "run", vit, method)
+    trained = train(data, tmp_path / "run", vit, method, MODEL__PRECISION="fp32")  # as the module
     (tmp_path / "run/model.safetensors").rename(tmp_path / "alone.safetensors")
     loaded, paths = idapl.load(tmp_path / "alone.safetensors"), [draw(tmp_path / "a.png", 1)]
     scores = torch.cat(list(trained.model.score_files(paths, trained.model.classes, True)))[0]
@@ -185,7 +185,19 @@ def test_a_model_refuses_other_clip_weights_and_damage(photos, tmp_path, vit, re
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("method", LEARNING)
 def test_a_gpu_agrees_with_the_cpu(data_for, tmp_path, vit, method):
-    data, image = data_for(method), picture(0)
-    runs = [train(data, tmp_path / str(on), vit, method, USE_CUDA=on) for on in (True, False)]
-    gpu, cpu = (dict(run.predict(image)[0].top) for run in runs)
-    assert gpu == pytest.approx(cpu, abs=0.05)
+    data, settings = data_for(method), ({"USE_CUDA": False}, {"MODEL__PRECISION": "fp32"}, {})
+    runs = [train(data, tmp_path / str(n), vit, method, **more) for n, more in enumerate(settings)]
+    cpu, full, half = (dict(run.predict(picture(0))[0].top) for run in runs)
+    assert full == pytest.approx(cpu, abs=1e-3, rel=1e-4)
+    assert half == pytest.approx(cpu, abs=0.05, rel=0.01)  # DualCoOp's scores are near 30
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("method", [name for name in LEARNING if METHODS[name].fixed_shapes])
+def test_replayed_steps_equal_launched_ones(data_for, tmp_path, vit, monkeypatch, method):
+    monkeypatch.setattr("idapl.backbone.text.KEPT_PASSES", 0)  # recomputation is recorded too
+    data = data_for(method)
+    train(data, tmp_path / "replayed", vit, method)
+    monkeypatch.setattr(METHODS[method], "fixed_shapes", False)
+    train(data, tmp_path / "launched", vit, method)
+    assert same_tensors(tmp_path / "replayed", tmp_path / "launched")
