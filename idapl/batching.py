@@ -2,8 +2,9 @@
 
 import itertools
 import os
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -17,13 +18,13 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def in_threads(work: Callable[[T], R], batches: Iterable[Sequence[T]]) -> Iterator[list[R]]:
-    """Each batch's results, while threads already work on the next batch."""
-    with ThreadPoolExecutor(min(16, os.cpu_count() or 1)) as pool:
-        ready = None
+    """Each batch's results, while every thread has work from the batches after it."""
+    threads = min(16, os.cpu_count() or 1)
+    with ThreadPoolExecutor(threads) as pool:
+        started: deque[list[Future[R]]] = deque()
         for batch in batches:
-            following = [pool.submit(work, item) for item in batch]
-            if ready:
-                yield [future.result() for future in ready]
-            ready = following
-        if ready:
-            yield [future.result() for future in ready]
+            started.append([pool.submit(work, item) for item in batch])
+            if sum(map(len, started)) - len(started[0]) >= threads:
+                yield [future.result() for future in started.popleft()]
+        for futures in started:
+            yield [future.result() for future in futures]

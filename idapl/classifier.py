@@ -123,7 +123,8 @@ class Classifier:
 
     def preprocess(self, image: ImageLike) -> Tensor:
         """(3, size, size)."""
-        return self._single().prepare(_opened(image))[0]
+        model = self._single()
+        return model.pixels(*model.prepare(_opened(image)))
 
     @torch.no_grad()
     def nearest_words(self, count: int = 3) -> dict[str, list[list[str]]]:

@@ -91,10 +91,10 @@ class ImageReader:
     def _pixels(self, batches: Iterable[Sequence[Path]], view: View) -> Iterator[Tensor]:
         def load(path: Path) -> Tensor:
             rng = random.Random(self._name(path, view)) if view else None
-            return self.preprocessing(open_image(path, self.as_displayed), rng)
+            return self.preprocessing.cropped(open_image(path, self.as_displayed), rng)
 
-        for images in in_threads(load, batches):
-            yield torch.stack(images).to(self.clip.device)
+        for crops in in_threads(load, batches):
+            yield self.preprocessing.normalised(torch.stack(crops).to(self.clip.device))
 
     def _name(self, path: Path, view: View) -> str:
         return digest(content_digest(path, self.as_displayed), view)

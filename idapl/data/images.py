@@ -62,8 +62,8 @@ class Preprocessing:
     crop_area: tuple[float, ...] | None = None  # range of a random crop's share of the image
     flip: bool = False
 
-    def __call__(self, image: Image.Image, rng: random.Random | None = None) -> Tensor:
-        """(3, size, size). `rng` draws the augmentation."""
+    def cropped(self, image: Image.Image, rng: random.Random | None = None) -> Tensor:
+        """Bytes, (size, size, 3). `rng` draws the augmentation."""
         mode, square = InterpolationMode(self.interpolation), [self.size, self.size]
         if rng and self.crop_area:
             image = TF.resize(image.crop(_random_box(image, self.crop_area, rng)), square, mode)
@@ -73,10 +73,12 @@ class Preprocessing:
             image = TF.center_crop(TF.resize(_trimmed(image), [self.size], mode), square)
         if rng and self.flip and rng.random() < 0.5:
             image = ImageOps.mirror(image)
-        # NumPy, because torch would start a team of threads inside each loading thread.
-        pixels = np.asarray(image).transpose(2, 0, 1).astype(np.float32, order="C") / 255
-        mean, std = np.array([self.mean, self.std], dtype=np.float32)[..., None, None]
-        return torch.from_numpy((pixels - mean) / std)
+        return torch.from_numpy(np.array(image))
+
+    def normalised(self, crops: Tensor) -> Tensor:
+        """(..., 3, size, size). Left until a batch is on its device, as bytes travel faster."""
+        mean, std = torch.tensor([self.mean, self.std], device=crops.device)[..., None, None]
+        return crops.movedim(-1, -3).contiguous().float().div_(255).sub_(mean).div_(std)
 
 
 def _trimmed(image: Image.Image) -> Image.Image:

@@ -91,18 +91,22 @@ class Model:
 
     def prepare(self, image: Image.Image) -> list[Tensor]:
         """What `image_scorer` reads of one RGB image."""
-        return [preprocessing(self.cfg, self.method.clip)(image)]
+        return [preprocessing(self.cfg, self.method.clip).cropped(image)]
+
+    def pixels(self, prepared: Tensor) -> Tensor:
+        return preprocessing(self.cfg, self.method.clip).normalised(prepared)
 
     def image_scorer(self, classes: Sequence[Category]) -> Callable[[list[Tensor]], Tensor]:
         """Scores a batch of prepared images, and stores nothing."""
-        module = nn.Sequential(self.method.encoder(training=False), self._scorer(classes))
-        return lambda pixels: module(pixels[0].to(self.method.clip.device)).cpu()
+        module, device = self.pixel_scorer(classes), self.method.clip.device
+        return lambda prepared: module(self.pixels(prepared[0].to(device))).cpu()
+
+    def pixel_scorer(self, classes: Sequence[Category]) -> nn.Module:
+        return nn.Sequential(self.method.encoder(training=False), self._scorer(classes))
 
     def module(self, classes: Sequence[Category]) -> nn.Module:
-        """A module of its own from pixels to scores, in standard operators only."""
-        module = copy.deepcopy(
-            nn.Sequential(self.method.encoder(training=False), self._scorer(classes))
-        )
+        """`pixel_scorer` with weights of its own, in standard operators only."""
+        module = copy.deepcopy(self.pixel_scorer(classes))
         for layer in module.modules():
             if isinstance(layer, FrozenLinear):
                 layer.portable = True

@@ -61,7 +61,7 @@ class PluginTrainer(TrainerX):
         self.trained = open_for_testing(self.settings, self.dataset, directory, epoch)
 
     def model_inference(self, input: Tensor) -> Tensor:
-        return self._model().image_scorer(self.dataset.classes)([input])
+        return self._model().pixel_scorer(self.dataset.classes)(input)
 
     def test(self, split: str | None = None) -> float:
         """The checkout's evaluator sees every batch and prints its own block."""

@@ -127,7 +127,7 @@ def test_the_serving_module_is_plain(photos, tmp_path, vit, method):
 
 
 def test_class_features_give_the_logits(photos, tmp_path, vit):
-    model = train(photos, tmp_path, vit)
+    model = train(photos, tmp_path, vit, USE_CUDA=False)
     clip, pixels = model.model.method.clip, model.preprocess(picture(0))[None]
     cosines = torch.cosine_similarity(clip.image(pixels), model.class_features(["yak", "gnu"]))
     torch.testing.assert_close(clip.logit_scale * cosines, model.module(["yak", "gnu"])(pixels)[0])

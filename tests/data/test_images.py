@@ -30,7 +30,9 @@ def test_the_test_view_is_coops(width, height):
     image = picture(0, size=(width, height))
     resize = T.Resize(32, T.InterpolationMode.BICUBIC)
     theirs = T.Compose([resize, T.CenterCrop(32), T.ToTensor(), T.Normalize(PLAIN.mean, PLAIN.std)])
-    torch.testing.assert_close(PLAIN(image), theirs(image), atol=1e-6, rtol=0)
+    torch.testing.assert_close(
+        PLAIN.normalised(PLAIN.cropped(image)), theirs(image), atol=1e-6, rtol=0
+    )
 
 
 @pytest.mark.parametrize("size", [(64, 64), (120, 40), (400, 10)])
