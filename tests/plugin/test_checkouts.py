@@ -21,7 +21,7 @@ from idapl.methods.registry import METHODS
 from tests.support import REPO, draw_benchmark, draw_imagenet_family, quick, same_tensors, words
 
 FOLDERS = dict(os.environ)  # read before the fixture that clears COOP_DIR
-OURS = ["CoOpIDAPL", "MaPLeIDAPL"]
+OURS = ["CoOpIDAPL", "MaPLeIDAPL", "IDAPLPlus"]
 
 
 def folder(variable):
@@ -73,7 +73,7 @@ def with_drop_ins(checkout, copy):
     shutil.copytree(checkout, copy, ignore=shutil.ignore_patterns(".git", "docs"))
     for file in (REPO / "trainers").glob("*.py"):
         shutil.copy(file, copy / "trainers")
-    line = "import trainers.coop\nimport trainers.coop_idapl, trainers.maple_idapl\n"
+    line = "import trainers.coop\nfrom trainers import coop_idapl, idapl_plus, maple_idapl\n"
     (copy / "train.py").write_text(
         (copy / "train.py").read_text().replace("import trainers.coop\n", line)
     )
