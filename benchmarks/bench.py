@@ -50,14 +50,20 @@ class Bench:
             self.remembered[key] = json.loads(output.splitlines()[-1])
         return self.remembered[key]
 
-    def baseline(self, trainer, settings):
+    def baseline(self, trainer, settings, loading=False):
         """The reference program's steps if its checkout is given, else the plain computation's."""
         if not reference.checkout_of(trainer):
             return self.probe("plain_steps", trainer, settings) | {"kind": "plain"}
         weights = str(reference.save_weights(self.backbone(), self.folder / "clip.pt"))
-        return self.probe("reference_steps", trainer, settings, weights=weights) | {
-            "kind": "reference"
-        }
+        figures = self.probe("reference_steps", trainer, settings, weights=weights, loading=loading)
+        return figures | {"kind": "reference"}
+
+    def training(self, *script, **variables):
+        """A script's seconds, without testing, and its peak MiB: on the GPU, if it used one."""
+        settings, out = ("TEST.NO_TEST", True, "MODEL.BACKBONE.NAME", self.backbone()), self.fresh()
+        _, seconds, _ = self.command(*script, *settings, OUTPUT=out, **variables)
+        [results] = out.rglob("results.json")
+        return seconds, json.loads(results.read_text())["training"]["peak_memory_mib"]
 
     def command(self, *words, cache=None, **variables):
         """Its output, its seconds and its peak memory in MiB. The store is empty by default."""

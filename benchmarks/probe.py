@@ -58,8 +58,9 @@ def our_steps(cfg, task):
     training.method.before_training()
     feed, figures = training.feed, {"start": time.time() - task["launched"]}
     if isinstance(feed, ImageFeed) and not feed.views:  # a new epoch each time: nothing is stored
-        first, feed.steps = itertools.count(), 1
-        figures["step"] = seconds(lambda: training.step(*next(feed.epoch(next(first)))))
+        # On a GPU whole epochs are timed, because loading then overlaps the steps.
+        epochs, feed.steps = map(feed.epoch, itertools.count()), feed.steps if GPU else 1
+        figures["step"] = seconds(lambda: [training.step(*b) for b in next(epochs)]) / feed.steps
         return figures
     if task.get("prepare"):
         began = time.perf_counter()
@@ -107,7 +108,10 @@ def reference_steps(cfg, task):
     trainer.set_model_mode("train")
     trainer.batch_idx, trainer.num_batches = 0, 2
     batch = next(iter(trainer.train_loader_x))  # its workers' loading is left out, in its favour
-    return {"start": start, "step": seconds(lambda: trainer.forward_backward(batch))}
+    figures = {"start": start, "step": seconds(lambda: trainer.forward_backward(batch))}
+    if GPU and task["loading"]:  # beside a GPU's steps, loading is no longer negligible
+        figures["step"] = seconds(trainer.run_epoch) / len(trainer.train_loader_x)
+    return figures
 
 
 def text_tower(cfg, task):

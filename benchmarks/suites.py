@@ -48,17 +48,13 @@ def whole(bench):
             (linked / path.relative_to(root)).symlink_to(path)
         settings = {"DATASET.NAME": card_of(name).name, "DATASET.ROOT": str(linked)}
         settings |= {"DATASET.NUM_SHOTS": 16, "DATASET.SUBSAMPLE_CLASSES": "base"}
-        theirs, steps = bench.baseline("CoOpIDAPL", settings), 50 * (classes * 16 // 32)
+        theirs = bench.baseline("CoOpIDAPL", settings, loading=True)
+        steps = 50 * (classes * 16 // 32)
         total, kind = theirs["start"] + steps * theirs["step"], f"{theirs['kind']}, extrapolated"
         cache = bench.fresh()
         for store, beta in (("empty store", 5), ("features stored", 2)):
-            _, seconds, memory = bench.command(
-                *("bash", "scripts/base2new_train.sh", name, 1, "TEST.NO_TEST", True),
-                *("TRAINER.IDAPL.BETA", beta, "MODEL.BACKBONE.NAME", bench.backbone()),
-                cache=cache,
-                DATA=root,
-                OUTPUT=bench.fresh(),
-            )
+            script = "bash", "scripts/base2new_train.sh", name, 1, "TRAINER.IDAPL.BETA", beta
+            seconds, memory = bench.training(*script, cache=cache, DATA=root)
             yield Row(f"{title}, {store}", seconds, total, kind, memory, theirs["memory"])
         ours = bench.probe("our_steps", "CoOpIDAPL", settings | FRESH)
         seconds = ours["start"] + steps * ours["step"]
@@ -70,6 +66,21 @@ def whole(bench):
             ours["memory"],
             theirs["memory"],
         )
+
+
+def plus(bench):
+    """IDAPLPlus's whole training against CoOpIDAPL's, on synthetic images, 16 shots."""
+    script = "bash", "scripts/xd_train.sh", "dtd", 1
+    for classes in (5, 25):
+        root = bench.data(classes, shots=16)
+        caches = {"IDAPLPlus": bench.fresh(), "CoOpIDAPL": bench.fresh()}
+        for store in ("empty store", "features stored"):
+            (ours, memory), (theirs, their_memory) = (
+                bench.training(*script, cache=cache, DATA=root, TRAINER=trainer)
+                for trainer, cache in caches.items()
+            )
+            work = f"{classes} classes, {store}"
+            yield Row(work, ours, theirs, "CoOpIDAPL", memory, their_memory)
 
 
 def steps(bench):
@@ -190,5 +201,5 @@ def captions(bench):
 
 SUITES = {
     s.__name__: s
-    for s in (whole, steps, fidelity, text, images, growth, interfaces, uses, captions)
+    for s in (whole, plus, steps, fidelity, text, images, growth, interfaces, uses, captions)
 }
