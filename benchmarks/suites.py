@@ -135,11 +135,12 @@ def interfaces(bench):
     root, cache = bench.data(5, shots=16, tests=4), bench.fresh()
     settings = "MODEL.BACKBONE.NAME", bench.backbone()
     script = "bash", "scripts/xd_train.sh", "dtd", 1, *settings
-    call = f"idapl.train('dtd', sys.argv[1], root={str(root)!r}, backbone={bench.backbone()!r})"
+    method = "--method", "CoOpIDAPL"  # the script's
+    call = f"idapl.train('dtd', sys.argv[1], method='CoOpIDAPL', backbone={bench.backbone()!r})"
     commands = {
         "script, empty store": (script, {}),
         "script": (script, {}),
-        "idapl train": ((*IDAPL, "train", "dtd", "--out", bench.fresh(), *settings), {}),
+        "idapl train": ((*IDAPL, "train", "dtd", *method, "--out", bench.fresh(), *settings), {}),
         "Python": ((sys.executable, "-c", f"import idapl, sys; {call}", bench.fresh()), {}),
     }
     if checkout := reference.checkout_of("CoOp"):
@@ -154,7 +155,8 @@ def interfaces(bench):
 def uses(bench):
     """Start-up, prediction and evaluation, as whole processes."""
     run, settings = bench.fresh(), ("MODEL.BACKBONE.NAME", bench.backbone(), "OPTIM.MAX_EPOCH", 1)
-    bench.command(*IDAPL, "train", "dtd", "--out", run, *settings, DATA=bench.data(5, shots=2))
+    train = "train", "dtd", "--method", "CoOpIDAPL", "--out", run
+    bench.command(*IDAPL, *train, *settings, DATA=bench.data(5, shots=2))
     yield Row("idapl --help", bench.command(*IDAPL, "--help")[1])
     theirs = bench.probe("test_batch", "CoOp", {}, classes=5, style="short", batch=20)
     for count in (20, 200):

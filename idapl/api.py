@@ -21,7 +21,7 @@ from idapl.files import read_json
 from idapl.logs import Console, logging_to
 from idapl.methods.registry import method_named
 
-DEFAULT_METHOD = "CoOpIDAPL"
+DEFAULT_METHOD = "IDAPLPlus"
 
 
 def train(

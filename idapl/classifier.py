@@ -117,9 +117,11 @@ class Classifier:
         """Normalised text features, (classes, features)."""
         return self._single().method.class_features(self._categories(classes)).cpu()
 
-    def module(self, classes: Sequence[str] | None = None) -> nn.Module:
+    def module(
+        self, classes: Sequence[str] | None = None, *, descriptions: PathLike | None = None
+    ) -> nn.Module:
         """A plain module, on the CPU in fp32, from a batch of `preprocess`ed images to logits."""
-        return self._single().module(self._categories(classes))
+        return self._single().module(self._categories(classes, descriptions))
 
     def preprocess(self, image: ImageLike) -> Tensor:
         """(3, size, size)."""

@@ -91,7 +91,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command("train", "models:train", "train on images or captions, and test", _SETTINGS)
     add("data", metavar="DATA", help=f"{_DATA}; or a file of captions")
     add("--out", metavar="RUN", required=True, help="folder for the model and its results")
-    add("--method", metavar="NAME", help="default: CoOpIDAPL; for captions, TaIDPT")
+    add("--method", metavar="NAME", help="default: IDAPLPlus; for captions, TaIDPT")
     add("--shots", metavar="N", type=int, help="images a class (default: all; benchmarks: 16)")
     add("--seed", metavar="N", type=int, help="default: 1")
     add("--backbone", metavar="NAME", help="ViT-B/16, RN50, ARCHITECTURE:TAG, or a file")

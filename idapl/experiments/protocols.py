@@ -50,6 +50,7 @@ NO_UDID = {"TRAINER.IDAPL.DISCRIMINATOR": False}
 PLUS_PARTS: dict[str, Settings] = {
     "whole": {},
     "no Gaussian head": {"PLUS.HEAD_WEIGHT": 0.0},
+    "no plain view": {"PLUS.PLAIN_SHARE": 0.0},
     "no anchors among seen classes": {"PLUS.ANCHOR_SHARE": 0.0},
     "no centring": {"PLUS.CENTRING": False},
     "no scaling": {"PLUS.SCALING": False},

@@ -21,7 +21,7 @@ from idapl.methods.idapl import CoOpIDAPL, mean_descriptions
 from idapl.methods.method import Batches
 from idapl.methods.scorers import LinearScorer
 
-SETTINGS = {
+SCORING = {
     "TRAINER.PLUS.HEAD_WEIGHT": Setting(0.15, least=0),
     "TRAINER.PLUS.PROMPT_SHARE": Setting(0.5, least=0, most=1),
     "TRAINER.PLUS.ANCHOR_SHARE": Setting(0.25, least=0, most=1),
@@ -29,13 +29,14 @@ SETTINGS = {
     "TRAINER.PLUS.SCALING": Setting(True),
     "TRAINER.PLUS.UNSEEN_DESCRIPTIONS": Setting(True),
 }
+SETTINGS = SCORING | {"TRAINER.PLUS.PLAIN_SHARE": Setting(0.5, least=0, most=1)}
 BROAD = 0.7  # a domain whose class means are no more alike than this gets no correction
 
 
 class IDAPLPlus(CoOpIDAPL):
     recipes = {"images": "vit_b16_ep25"}
     settings = CoOpIDAPL.settings | SETTINGS
-    scoring_keys = tuple(SETTINGS)
+    scoring_keys = tuple(SCORING)
     reference_keys = {}
     shots: Tensor  # images a class: their geometric mean
     means: Tensor  # (classes, features), of the training images
@@ -56,10 +57,11 @@ class IDAPLPlus(CoOpIDAPL):
 
     @torch.no_grad()
     def calibrate(self, plain: Batches, augmented: Batches) -> None:
-        """Half from the plain view, as test images come, and half from crops, which vary more."""
+        """Partly from the plain view, as test images come, and partly from crops, which vary."""
         counts, plain_means, plain_squares = self._moments(plain)
         _, means, squares = self._moments(augmented)
-        means, squares = means.lerp(plain_means, 0.5), squares.lerp(plain_squares, 0.5)
+        share = self.plus.PLAIN_SHARE
+        means, squares = means.lerp(plain_means, share), squares.lerp(plain_squares, share)
         self.shots.fill_(counts.log().mean().exp())
         self.means[:] = means
         self.covariance[:] = squares - means.T @ (means * counts / counts.sum())

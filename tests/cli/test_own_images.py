@@ -126,6 +126,19 @@ def test_the_serving_module_is_plain(photos, tmp_path, vit, method):
     assert model.predict(picture(0))[0].error is None
 
 
+def test_by_default_new_classes_can_bring_descriptions(photos, tmp_path, vit):
+    settings = quick(vit, MODEL__PRECISION="fp32")
+    model = idapl.train(photos, tmp_path / "run", settings=settings, verbose=False)
+    assert model.results["training"]["method"] == "IDAPLPlus"
+    (file := tmp_path / "d.json").write_text('{"yak": "It is shaggy.", "gnu": "It has a beard."}')
+    plain, described = (
+        dict(model.predict(picture(0), ["yak", "gnu"], descriptions=d)[0].top) for d in (None, file)
+    )
+    logits = model.module(["yak", "gnu"], descriptions=file)(model.preprocess(picture(0))[None])
+    assert described["gnu"] == pytest.approx(logits.softmax(1)[0, 1].item(), abs=1e-4)
+    assert described["gnu"] != pytest.approx(plain["gnu"], abs=1e-3)
+
+
 def test_class_features_give_the_logits(photos, tmp_path, vit):
     model = train(photos, tmp_path, vit, USE_CUDA=False)
     clip, pixels = model.model.method.clip, model.preprocess(picture(0))[None]
