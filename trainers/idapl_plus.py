@@ -1,4 +1,4 @@
-"""Copy this file into a checkout's trainers/ and add `import trainers.coop_idapl` to train.py."""
+"""Copy this file into a checkout's trainers/ and add `import trainers.idapl_plus` to train.py."""
 
 from idapl.plugin.registration import register
 

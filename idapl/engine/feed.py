@@ -12,10 +12,8 @@ from idapl.data.dataset import Dataset
 from idapl.data.image_reader import ImageReader, content_digests
 from idapl.engine.configuration import preprocessing
 from idapl.files import digest
-from idapl.methods.method import Method
+from idapl.methods.method import Batch, Method
 from idapl.progress import progress
-
-Batch = tuple[Any, Tensor]  # inputs and targets
 
 
 class Feed:

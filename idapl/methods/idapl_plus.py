@@ -8,7 +8,7 @@ head follows GDA (Wang et al., 2024).
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -18,7 +18,7 @@ from idapl.backbone.clip import Clip
 from idapl.categories import BARE, DEFAULT_TEMPLATE, Category
 from idapl.config.tree import Config, Setting
 from idapl.methods.idapl import CoOpIDAPL, mean_descriptions
-from idapl.methods.method import Batches
+from idapl.methods.method import Batch
 from idapl.methods.scorers import LinearScorer
 
 SCORING = {
@@ -56,7 +56,7 @@ class IDAPLPlus(CoOpIDAPL):
         return cfg.TRAINER.IDAPL.DESCRIPTIONS and (training or cfg.TRAINER.PLUS.UNSEEN_DESCRIPTIONS)
 
     @torch.no_grad()
-    def calibrate(self, plain: Batches, augmented: Batches) -> None:
+    def calibrate(self, plain: Iterable[Batch], augmented: Iterable[Batch]) -> None:
         """Partly from the plain view, as test images come, and partly from crops, which vary."""
         counts, plain_means, plain_squares = self._moments(plain)
         _, means, squares = self._moments(augmented)
@@ -68,10 +68,11 @@ class IDAPLPlus(CoOpIDAPL):
         self.anchors[:] = self._frozen_anchors
 
     def extra_resources(self, classes: Sequence[Category]) -> list[str]:
-        described = self._described(classes)
-        if any(category.identity not in self.label_of for category in described):
-            return ["descriptions of unseen classes"]
-        return [] if set(described) <= set(self.classes) else ["class descriptions"]
+        scored, described = self._as_scored(classes)
+        if not described or set(scored) <= set(self.classes):
+            return []
+        unseen = any(category.identity not in self.label_of for category in scored)
+        return ["descriptions of unseen classes" if unseen else "class descriptions"]
 
     def scorer(self, classes: Sequence[Category]) -> nn.Module:
         labels = [self.label_of.get(category.identity) for category in classes]
@@ -100,31 +101,30 @@ class IDAPLPlus(CoOpIDAPL):
         bias[is_seen] = share * bias[is_seen] + head_bias[seen]
         return GatedScorer(gate, LinearScorer(weight, bias), is_seen)
 
-    def _described(self, classes: Sequence[Category]) -> list[Category]:
-        """All of them with their descriptions, or none: bare anchors score on another level."""
+    def _as_scored(self, classes: Sequence[Category]) -> tuple[list[Category], bool]:
+        """Seen classes as they were trained, and whether the anchors come from descriptions.
 
-        def as_scored(given: Category) -> Category:
-            if (label := self.label_of.get(given.identity)) is None:
-                return given
-            own = self.classes[label]
-            return dataclasses.replace(own, descriptions=own.descriptions or given.descriptions)
-
-        scored = [*map(as_scored, classes)]
-        complete = all(category.descriptions for category in scored)
-        return scored if self.plus.UNSEEN_DESCRIPTIONS and complete else []
+        Described and bare anchors score on different levels, so a list takes one kind.
+        """
+        trained = {category.identity: category for category in self.classes}
+        own = [trained.get(category.identity, category) for category in classes]
+        filled = [
+            dataclasses.replace(category, descriptions=category.descriptions or given.descriptions)
+            for category, given in zip(own, classes, strict=True)
+        ]
+        described = self.plus.UNSEEN_DESCRIPTIONS and all(c.descriptions for c in filled)
+        return filled if described else own, described
 
     def _anchors(self, classes: Sequence[Category]) -> tuple[Tensor, Tensor]:
         """Those of `classes`, and those of the same kind of all trained classes."""
-        described = self._described(classes)
-        trained = self.anchors[int(bool(described))]
-        own = {category.identity: category for category in self.classes}
-        scored = described or [own.get(category.identity, category) for category in classes]
+        scored, described = self._as_scored(classes)
+        trained = self.anchors[int(described)]
         known = dict(zip(self.classes, trained, strict=True))
         if new := [category for category in scored if category not in known]:
-            known |= zip(new, self._frozen(new, bool(described)), strict=True)
+            known |= zip(new, self._frozen(new, described), strict=True)
         return torch.stack([known[category] for category in scored]), trained
 
-    def _moments(self, batches: Batches) -> tuple[Tensor, Tensor, Tensor]:
+    def _moments(self, batches: Iterable[Batch]) -> tuple[Tensor, Tensor, Tensor]:
         """Counts (classes, 1), class means, and the mean outer product of a feature with itself."""
         sums = torch.zeros_like(self.means, dtype=torch.float64)
         counts, squares = sums.new_zeros(len(sums), 1), sums.new_zeros(self.covariance.shape)

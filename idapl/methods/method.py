@@ -11,8 +11,7 @@ from idapl.categories import Category
 from idapl.config.tree import Config, Setting
 
 Losses = dict[str, Tensor]  # weighted terms; training minimises their sum
-
-Batches = Iterable[tuple[Any, Tensor]]  # of inputs and targets
+Batch = tuple[Any, Tensor]  # inputs and targets
 
 
 class Method(nn.Module):
@@ -69,7 +68,7 @@ class Method(nn.Module):
     def after_training(self) -> None:
         """After the last epoch's `after_epoch`."""
 
-    def calibrate(self, plain: Batches, augmented: Batches) -> None:
+    def calibrate(self, plain: Iterable[Batch], augmented: Iterable[Batch]) -> None:
         """Before it is scored or saved: each example once as if tested, and in several views."""
 
     def learned(self) -> dict[str, Tensor]:
