@@ -2,7 +2,7 @@
 
 import sys
 
-from idapl.cli.coop import main
+from idapl.cli.train_py import main
 
 if __name__ == "__main__":
     sys.exit(main())

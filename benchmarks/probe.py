@@ -19,13 +19,13 @@ from benchmarks.workloads import class_names
 from idapl.backbone.linear import FrozenLinear
 from idapl.backbone.text import TokenStates
 from idapl.categories import Category
-from idapl.data.loading import load_for_training
+from idapl.data.sources import load_for_training
 from idapl.engine.configuration import backbone, configure, recipe
-from idapl.engine.feed import ImageFeed
-from idapl.engine.model import build_method
-from idapl.engine.optimisation import build_optimizer
-from idapl.engine.provenance import peak_memory_mib
-from idapl.engine.training import Training
+from idapl.engine.models.model import build_method
+from idapl.engine.training.feed import ImageFeed
+from idapl.engine.training.loop import Training
+from idapl.engine.training.optimisation import build_optimizer
+from idapl.engine.training.provenance import peak_memory_mib
 from idapl.methods.registry import METHODS
 
 GPU = torch.cuda.is_available()

@@ -10,14 +10,14 @@ from benchmarks import reference
 from benchmarks.workloads import class_names
 from idapl.data.benchmarks.cards import card_of
 from idapl.data.benchmarks.downloads import missing
-from idapl.files import data_root
+from idapl.support.files import data_root
 
 IDAPL = sys.executable, "-m", "idapl"
 FRESH = {"DATALOADER.VIEWS": 0}
 RIVALS = {"MaPLeIDAPL": "MaPLe", "IDAPLPlus": "CoOpIDAPL"}  # for trainers without a reference
 
 
-class Row(NamedTuple):
+class Timing(NamedTuple):
     work: str
     ours: float
     baseline: float | None = None
@@ -28,7 +28,7 @@ class Row(NamedTuple):
 
 def compared(work, ours, theirs, kind=None):
     kind = kind or theirs["kind"]
-    return Row(work, ours["step"], theirs["step"], kind, ours["memory"], theirs["memory"])
+    return Timing(work, ours["step"], theirs["step"], kind, ours["memory"], theirs["memory"])
 
 
 def whole(bench):
@@ -55,10 +55,10 @@ def whole(bench):
         for store, beta in (("empty store", 5), ("features stored", 2)):
             script = "bash", "scripts/base2new_train.sh", name, 1, "TRAINER.IDAPL.BETA", beta
             seconds, memory = bench.training(*script, cache=cache, DATA=root)
-            yield Row(f"{title}, {store}", seconds, total, kind, memory, theirs["memory"])
+            yield Timing(f"{title}, {store}", seconds, total, kind, memory, theirs["memory"])
         ours = bench.probe("our_steps", "CoOpIDAPL", settings | FRESH)
         seconds = ours["start"] + steps * ours["step"]
-        yield Row(
+        yield Timing(
             f"{title}, fresh views (ours extrapolated too)",
             seconds,
             total,
@@ -80,7 +80,7 @@ def plus(bench):
                 for trainer, cache in caches.items()
             )
             work = f"{classes} classes, {store}"
-            yield Row(work, ours, theirs, "CoOpIDAPL", memory, their_memory)
+            yield Timing(work, ours, theirs, "CoOpIDAPL", memory, their_memory)
 
 
 def steps(bench):
@@ -117,7 +117,7 @@ def images(bench):
     ours = 100 / figures["images"]
     for limit, kernel in (("best", "the fastest kernel"), ("default", "torch's default kernel")):
         kind = f"{kernel}, {figures[limit] / 1e9:.0f} GFLOP/s"
-        yield Row("encoding 100 images", ours, ours * figures["tower"] / figures[limit], kind)
+        yield Timing("encoding 100 images", ours, ours * figures["tower"] / figures[limit], kind)
 
 
 def growth(bench):
@@ -125,7 +125,7 @@ def growth(bench):
     for trainer, style in (("CoOpIDAPL", "long"), ("CoCoOp", "short")):
         for classes in (100, 1000):
             ours = bench.probe("our_steps", trainer, bench.synthetic(classes, style))
-            yield Row(
+            yield Timing(
                 f"{trainer} step, {classes} {style} names", ours["step"], memory=ours["memory"]
             )
 
@@ -149,7 +149,7 @@ def interfaces(bench):
         _, seconds, memory = bench.command(
             *command, cache=cache, DATA=root, OUTPUT=bench.fresh(), **more
         )
-        yield Row(f"training 5 classes and testing: {name}", seconds, memory=memory)
+        yield Timing(f"training 5 classes and testing: {name}", seconds, memory=memory)
 
 
 def uses(bench):
@@ -157,7 +157,7 @@ def uses(bench):
     run, settings = bench.fresh(), ("MODEL.BACKBONE.NAME", bench.backbone(), "OPTIM.MAX_EPOCH", 1)
     train = "train", "dtd", "--method", "CoOpIDAPL", "--out", run
     bench.command(*IDAPL, *train, *settings, DATA=bench.data(5, shots=2))
-    yield Row("idapl --help", bench.command(*IDAPL, "--help")[1])
+    yield Timing("idapl --help", bench.command(*IDAPL, "--help")[1])
     theirs = bench.probe("test_batch", "CoOp", {}, classes=5, style="short", batch=20)
     for count in (20, 200):
         folder, cache = bench.data(5, shots=1, tests=count // 5) / "dtd/images", bench.fresh()
@@ -168,7 +168,7 @@ def uses(bench):
             ("eval again", ("eval", run, folder, "--out", bench.fresh())),
         ):
             _, seconds, memory = bench.command(*IDAPL, *command, cache=cache)
-            yield Row(
+            yield Timing(
                 f"{work}, {count} images",
                 seconds,
                 total,
@@ -198,7 +198,7 @@ def captions(bench):
     totals = [
         side["start"] + side.get("prepare", 0) + count * side["step"] for side in (ours, theirs)
     ]
-    yield Row("20 epochs, empty store", *totals, "plain, both extrapolated")
+    yield Timing("20 epochs, empty store", *totals, "plain, both extrapolated")
 
 
 SUITES = {

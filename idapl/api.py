@@ -9,17 +9,17 @@ from typing import Any
 from idapl.classifier import Classifier, PathLike
 from idapl.data.benchmarks.cards import find_card
 from idapl.data.captions.files import CAPTION_SUFFIXES
-from idapl.data.loading import data_argument, load_images
+from idapl.data.sources import data_argument, load_images
+from idapl.engine import runs
 from idapl.engine.configuration import configure, configure_recipe, recipe
-from idapl.engine.ensemble import fit_ensemble
-from idapl.engine.model import Model
+from idapl.engine.models.ensemble import fit_ensemble
+from idapl.engine.models.model import Model
+from idapl.engine.models.saving import MODEL_FILE, load_model, portable_settings, save_model
 from idapl.engine.run_folder import RESULTS_FILE, locked
-from idapl.engine.saving import MODEL_FILE, load_model, portable_settings, save_model
 from idapl.errors import IdaplError
-from idapl.experiments import runs
-from idapl.files import read_json
-from idapl.logs import Console, logging_to
 from idapl.methods.registry import method_named
+from idapl.support.files import read_json
+from idapl.support.logs import Console, logging_to
 
 DEFAULT_METHOD = "IDAPLPlus"
 

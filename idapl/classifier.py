@@ -12,21 +12,21 @@ from PIL import Image
 from torch import Tensor, nn
 
 from idapl.backbone.text import tokenizer
-from idapl.batching import chunks, in_threads
 from idapl.categories import Category, resolve
 from idapl.data.dataset import Dataset
 from idapl.data.descriptions import described
 from idapl.data.images import displayed, open_image
-from idapl.data.loading import data_argument
 from idapl.data.own.folders import find_images
+from idapl.data.sources import data_argument
+from idapl.engine import runs
 from idapl.engine.configuration import backbone, configure
-from idapl.engine.model import Model
-from idapl.engine.results import Results
-from idapl.engine.saving import Scoring, portable_settings
-from idapl.engine.thresholds import thresholds_for
+from idapl.engine.evaluation.evaluation import Results
+from idapl.engine.models.model import Model
+from idapl.engine.models.saving import Scoring, portable_settings
+from idapl.engine.models.thresholds import thresholds_for
 from idapl.errors import IdaplError
-from idapl.experiments import runs
-from idapl.logs import warnings_shown
+from idapl.support.batching import chunks, in_threads
+from idapl.support.logs import warnings_shown
 
 logger = logging.getLogger(__name__)
 PathLike = str | Path

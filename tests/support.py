@@ -14,7 +14,7 @@ import idapl
 from idapl.categories import Category
 from idapl.data.benchmarks.cards import card_of
 from idapl.engine.configuration import configure_recipe, recipe
-from idapl.engine.model import build_method
+from idapl.engine.models.model import build_method
 from idapl.methods.registry import METHODS
 
 REPO = Path(__file__).parents[1]

@@ -14,7 +14,7 @@ from idapl.backbone.image import ImageTower, ResNet, VisionTransformer
 from idapl.backbone.text import TextTower
 from idapl.backbone.weights import Weights, absolute_name, find_weights
 from idapl.errors import IdaplError
-from idapl.files import digest
+from idapl.support.files import digest
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 _PLAIN_VISION = {"image_size", "layers", "width", "patch_size", "head_width", "mlp_ratio"}

@@ -10,8 +10,8 @@ import safetensors.torch
 from torch import Tensor
 
 from idapl.errors import IdaplError, unknown
-from idapl.files import read_json
-from idapl.torch_archives import is_torchscript, read_archive
+from idapl.support.files import read_json
+from idapl.support.torch_archives import is_torchscript, read_archive
 
 OPENAI = {
     name: name.replace("/", "-").replace("@336px", "-336") + "-quickgelu"

@@ -9,8 +9,8 @@ from tabulate import tabulate
 from idapl.data.benchmarks.cards import Card, card_of, cards
 from idapl.data.benchmarks.downloads import ensure_file, missing, missing_file
 from idapl.errors import IdaplError
-from idapl.files import data_root
-from idapl.logs import Console, logging_to
+from idapl.support.files import data_root
+from idapl.support.logs import Console, logging_to
 
 
 def data(options: Namespace) -> int:
@@ -39,7 +39,7 @@ def _row(card: Card, root: Path) -> dict[str, object]:
 
 def _check(card: Card, root: Path, download: bool) -> bool:
     """Prints what is wrong, and returns whether anything is."""
-    from idapl.data.benchmarks.loading import load_benchmark  # imports torch
+    from idapl.data.benchmarks.splits import load_benchmark  # imports torch
 
     extras = [extra for extra in (card.descriptions, card.synonyms, card.captions) if extra]
     if download:

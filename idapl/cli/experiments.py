@@ -7,7 +7,7 @@ from pathlib import Path
 
 from idapl.experiments.reports.formats import render
 from idapl.experiments.reports.tables import read_tables
-from idapl.logs import Console, logging_to
+from idapl.support.logs import Console, logging_to
 
 
 def run(options: Namespace) -> int:

@@ -146,7 +146,7 @@ def _parser() -> argparse.ArgumentParser:
     add("names", metavar="NAME", nargs="*")
     root(add)
 
-    add = command("coop", "checkout:launch", "run a CoOp checkout's train.py with our trainers")
+    add = command("coop", "coop:launch", "run a CoOp checkout's train.py with our trainers")
     add("checkout", metavar="CHECKOUT", help="a CoOp, MaPLe or PromptSRC folder")
     add("arguments", nargs=argparse.REMAINDER, help="for its train.py")
     return parser

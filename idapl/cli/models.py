@@ -10,8 +10,8 @@ from tabulate import tabulate
 
 from idapl import api
 from idapl.experiments.reports.plots import plot_confusion
-from idapl.logs import Console, logging_to
-from idapl.text import printable
+from idapl.support.escaping import printable
+from idapl.support.logs import Console, logging_to
 
 
 def train(options: Namespace) -> None:

@@ -12,7 +12,7 @@ from idapl import api
 from idapl.classifier import Prediction
 from idapl.data.captions.files import read_classes
 from idapl.errors import IdaplError
-from idapl.text import printable, spreadsheet_text
+from idapl.support.escaping import printable, spreadsheet_text
 
 
 def predict(options: Namespace) -> int:

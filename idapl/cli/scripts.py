@@ -7,16 +7,16 @@ import sys
 from pathlib import Path
 from statistics import harmonic_mean
 
-from idapl.cli import coop
+from idapl.cli import train_py
 from idapl.cli.main import guarded
 from idapl.data.benchmarks.cards import card_of, find_card
 from idapl.engine.configuration import recipe_ending, recipe_files
-from idapl.engine.foreign import find_checkpoint
+from idapl.engine.models.foreign import find_checkpoint
+from idapl.engine.models.saving import MODEL_FILE
 from idapl.engine.run_folder import RESULTS_FILE
-from idapl.engine.saving import MODEL_FILE
 from idapl.errors import IdaplError, unknown
-from idapl.files import data_root, read_json, read_text, shipped
 from idapl.methods.registry import METHODS, method_named
+from idapl.support.files import data_root, read_json, read_text, shipped
 
 
 class Script:
@@ -80,7 +80,7 @@ class Script:
             *self.settings,
         ]
         if not self.checkout:
-            coop.run(arguments)
+            train_py.run(arguments)
         elif code := subprocess.call(
             [sys.executable, "-m", "idapl", "coop", self.checkout, *arguments]
         ):

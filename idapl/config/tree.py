@@ -12,7 +12,7 @@ import yaml
 from yacs.config import CfgNode as Config
 
 from idapl.errors import IdaplError
-from idapl.files import read_text
+from idapl.support.files import read_text
 
 __all__ = ["Config", "Setting", "as_pairs", "flatten", "nest", "read_yaml"]
 

@@ -8,8 +8,8 @@ from typing import Any
 from idapl.categories import Category, normalised
 from idapl.data.dataset import Dataset
 from idapl.errors import IdaplError
-from idapl.files import read_json
-from idapl.torch_archives import read_archive
+from idapl.support.files import read_json
+from idapl.support.torch_archives import read_archive
 
 CODE_NAMES = "codes"  # in place of a file of names: call the classes 00, 01, ...
 

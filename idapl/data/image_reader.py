@@ -12,12 +12,12 @@ from torch import Tensor
 
 from idapl.backbone.clip import Clip
 from idapl.backbone.encoders import Encoder
-from idapl.batching import chunks, in_threads
 from idapl.data.images import Preprocessing, open_image
 from idapl.data.store import Store
 from idapl.errors import IdaplError
-from idapl.files import digest, file_digest
-from idapl.progress import progress
+from idapl.support.batching import chunks, in_threads
+from idapl.support.files import digest, file_digest
+from idapl.support.progress import progress
 
 View = tuple[int, int] | None  # (seed, index) of an augmented view; None is the test view
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import safetensors.torch
 from torch import Tensor
 
-from idapl.files import cache_folder, digest, write_atomically
+from idapl.support.files import cache_folder, digest, write_atomically
 
 logger = logging.getLogger(__name__)
 

@@ -14,8 +14,8 @@ from idapl.config.tree import Config, flatten, nest, read_yaml
 from idapl.data.benchmarks.cards import find_card
 from idapl.data.images import Preprocessing
 from idapl.errors import IdaplError, unknown
-from idapl.files import shipped
 from idapl.methods.registry import METHODS, method_named
+from idapl.support.files import shipped
 
 SETTINGS = SHARED | {key: s for method in METHODS.values() for key, s in method.settings.items()}
 _LENGTHS = {"INPUT.SIZE": 2, "INPUT.RRCROP_SCALE": 2, "INPUT.PIXEL_MEAN": 3, "INPUT.PIXEL_STD": 3}

@@ -9,7 +9,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from idapl.errors import IdaplError
-from idapl.logs import logging_to, warnings_shown
+from idapl.support.logs import logging_to, warnings_shown
 
 RESULTS_FILE = "results.json"
 

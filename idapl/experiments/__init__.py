@@ -1,1 +1,1 @@
-"""Single runs, the papers' protocols, sweeps over machines, and reports."""
+"""The papers' protocols, sweeps over machines, and reports."""

@@ -17,7 +17,7 @@ from idapl.backbone.weights import absolute_name
 from idapl.config.defaults import INCIDENTAL
 from idapl.config.tree import flatten
 from idapl.data.benchmarks.cards import find_card
-from idapl.data.loading import data_argument
+from idapl.data.sources import data_argument
 from idapl.engine.configuration import (
     Settings,
     changes_from_recipe,
@@ -27,9 +27,9 @@ from idapl.engine.configuration import (
     with_card,
 )
 from idapl.errors import IdaplError
-from idapl.experiments.protocols import Protocol, Row, protocol_named
-from idapl.files import data_root, digest
+from idapl.experiments.protocols import Protocol, Variant, protocol_named
 from idapl.methods.registry import method_named
+from idapl.support.files import data_root, digest
 
 _FILES = {f"DATASET.{key}" for key in ("DESCRIPTIONS", "NAMES", "CAPTIONS", "CLASSES", "SYNONYMS")}
 
@@ -121,7 +121,7 @@ _CLASSES = {"base": "base", "novel": "new"}
 
 
 def _stage(
-    protocol: Protocol, row: Row, method: str, given: Settings, run: Settings, out: Path
+    protocol: Protocol, row: Variant, method: str, given: Settings, run: Settings, out: Path
 ) -> Stage:
     swept = {key: value for key, value in row.settings.items() if not key.startswith("MODEL.")}
     overrides = {**protocol.settings, **row.settings, **given, **swept, **run}
@@ -150,7 +150,7 @@ def _absolute(settings: Settings) -> dict[str, Any]:
     return absolute
 
 
-def _row_label(row: Row, method: str) -> str:
+def _row_label(row: Variant, method: str) -> str:
     return row.label if row.method and not row.point else f"{method} {row.label}".strip()
 
 

@@ -10,12 +10,14 @@ Settings = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
-class Row:
+class Variant:
     label: str = ""
     settings: Settings = field(default_factory=dict)
     method: str = ""  # empty stands for each method asked for
     point: tuple[str, float] | None = None  # its axis and its place in a plot
-    after: "Row | None" = None  # trained first; its weights start this row, or join its ensemble
+    after: "Variant | None" = (
+        None  # trained first; its weights start this row, or join its ensemble
+    )
     weight: float | None = None  # of this row in an ensemble with `after`
     takes: str = ""  # an override that is for this row alone; without it the row is left out
 
@@ -25,7 +27,7 @@ class Protocol:
     about: str
     data: Sequence[str]
     methods: Sequence[str] = ("CoOpIDAPL",)
-    rows: Sequence[Row] = (Row(),)
+    rows: Sequence[Variant] = (Variant(),)
     settings: Settings = field(default_factory=lambda: {"DATASET.NUM_SHOTS": 16})
     columns: Sequence[str] = ("all",)  # which classes to test on
     transfer: bool = False  # train on the first data set and test on each
@@ -33,8 +35,8 @@ class Protocol:
     bars: bool = False  # plot the rows side by side
 
 
-def sweep(axis: str, key: str, values: Sequence[float], **common: Any) -> list[Row]:
-    return [Row(f"{axis} {v:g}", {key: v}, point=(axis, v), **common) for v in values]
+def sweep(axis: str, key: str, values: Sequence[float], **common: Any) -> list[Variant]:
+    return [Variant(f"{axis} {v:g}", {key: v}, point=(axis, v), **common) for v in values]
 
 
 ELEVEN = (
@@ -67,7 +69,7 @@ PLUS_PARTS: dict[str, Settings] = {
 MULTI_LABEL = ("voc2007", "coco2014", "nuswide")
 TAI: dict[str, Any] = {"methods": (), "settings": {}}
 CAPTIONS = {"DATASET.TRAIN_ON": "captions"}
-TAI_DPT = Row("TaI-DPT", CAPTIONS, "TaIDPT")
+TAI_DPT = Variant("TaI-DPT", CAPTIONS, "TaIDPT")
 RN50 = {"MODEL.BACKBONE.NAME": "RN50"}
 LAION = {"MODEL.BACKBONE.NAME": "ViT-B-32:laion2b_s34b_b79k"}
 GLOBAL_ONLY = {"TRAINER.TAIDPT.LOCAL_WEIGHT": 0.0}
@@ -80,11 +82,13 @@ PROTOCOLS = {
         "Table 3: IDAPL's parts, one by one",
         ELEVEN,
         rows=[
-            Row('"a photo of a"', {TEMPLATE: "a photo of a {}."}, "ZeroshotCLIP"),
-            Row("learned context", {}, "CoOp"),
-            Row("and name residuals", NO_UDID | {"TRAINER.IDAPL.DESCRIPTIONS": False}, "CoOpIDAPL"),
-            Row("and descriptions", NO_UDID, "CoOpIDAPL"),
-            Row("and discriminator", {}, "CoOpIDAPL"),
+            Variant('"a photo of a"', {TEMPLATE: "a photo of a {}."}, "ZeroshotCLIP"),
+            Variant("learned context", {}, "CoOp"),
+            Variant(
+                "and name residuals", NO_UDID | {"TRAINER.IDAPL.DESCRIPTIONS": False}, "CoOpIDAPL"
+            ),
+            Variant("and descriptions", NO_UDID, "CoOpIDAPL"),
+            Variant("and discriminator", {}, "CoOpIDAPL"),
         ],
         **BASE,
     ),
@@ -114,11 +118,14 @@ PROTOCOLS = {
         "Figure 1: a context learned beside poorer and richer class names",
         ("fgvc_aircraft",),
         rows=[
-            Row("code names", {"DATASET.NAMES": "codes"}, "CoOp"),
-            Row("original names", {}, "CoOp"),
-            Row("richer names", {}, "CoOp", takes="DATASET.NAMES"),
-            Row(
-                "refined names", {"TRAINER.CNOP.LEARN": "context"}, "CnOp", after=Row(method="CnOp")
+            Variant("code names", {"DATASET.NAMES": "codes"}, "CoOp"),
+            Variant("original names", {}, "CoOp"),
+            Variant("richer names", {}, "CoOp", takes="DATASET.NAMES"),
+            Variant(
+                "refined names",
+                {"TRAINER.CNOP.LEARN": "context"},
+                "CnOp",
+                after=Variant(method="CnOp"),
             ),
         ],
         bars=True,
@@ -127,14 +134,16 @@ PROTOCOLS = {
     "views": Protocol(
         "Stored views against a fresh view every epoch",
         ("eurosat", "dtd"),
-        rows=[Row(f"views {v or 'fresh'}", {"DATALOADER.VIEWS": v}) for v in (1, 2, 4, 8, 16, 0)],
+        rows=[
+            Variant(f"views {v or 'fresh'}", {"DATALOADER.VIEWS": v}) for v in (1, 2, 4, 8, 16, 0)
+        ],
         **BASE,
     ),
     "plus-ablation": Protocol(
         "IDAPLPlus without each of its parts",
         ("eurosat", "caltech101", "dtd"),
         rows=[
-            Row(label, {f"TRAINER.{key}": value for key, value in changes.items()}, "IDAPLPlus")
+            Variant(label, {f"TRAINER.{key}": value for key, value in changes.items()}, "IDAPLPlus")
             for label, changes in PLUS_PARTS.items()
         ],
         **BASE,
@@ -143,7 +152,7 @@ PROTOCOLS = {
         "TaI-DPT's Table A: three losses",
         MULTI_LABEL,
         rows=[
-            Row(loss, CAPTIONS | {"TRAINER.TAIDPT.LOSS": loss}, "TaIDPT")
+            Variant(loss, CAPTIONS | {"TRAINER.TAIDPT.LOSS": loss}, "TaIDPT")
             for loss in ("bce", "asl", "ranking")
         ],
         **TAI,
@@ -151,18 +160,18 @@ PROTOCOLS = {
     "tai-backbones": Protocol(
         "TaI-DPT's Table B: another backbone",
         MULTI_LABEL[:2],
-        rows=[Row("TaI-DPT", CAPTIONS | LAION, "TaIDPT")],
+        rows=[Variant("TaI-DPT", CAPTIONS | LAION, "TaIDPT")],
         **TAI,
     ),
     "tai-images": Protocol(
         "TaI-DPT's Table C: captions against labelled images",
         MULTI_LABEL[:1],
         rows=[
-            Row("zero-shot, dense", RN50 | {"TRAINER.ZEROSHOT.DENSE": True}, "ZeroshotCLIP"),
-            Row("TaI", CAPTIONS | GLOBAL_ONLY, "TaIDPT"),
+            Variant("zero-shot, dense", RN50 | {"TRAINER.ZEROSHOT.DENSE": True}, "ZeroshotCLIP"),
+            Variant("TaI", CAPTIONS | GLOBAL_ONLY, "TaIDPT"),
             TAI_DPT,
-            Row("images, global", GLOBAL_ONLY, "TaIDPT"),
-            Row("I-DPT", {}, "TaIDPT"),
+            Variant("images, global", GLOBAL_ONLY, "TaIDPT"),
+            Variant("I-DPT", {}, "TaIDPT"),
         ],
         **TAI,
     ),
@@ -170,8 +179,8 @@ PROTOCOLS = {
         "TaI-DPT's Table D: a positive and a negative template",
         MULTI_LABEL,
         rows=[
-            Row("positive", RN50, "ZeroshotCLIP"),
-            Row("negative", RN50 | {TEMPLATE: "a photo without {}."}, "ZeroshotCLIP"),
+            Variant("positive", RN50, "ZeroshotCLIP"),
+            Variant("negative", RN50 | {TEMPLATE: "a photo without {}."}, "ZeroshotCLIP"),
         ],
         **TAI,
     ),
@@ -179,7 +188,7 @@ PROTOCOLS = {
         "TaI-DPT's Figure A: joined with few-shot CoOp-DPT, at weight lambda",
         MULTI_LABEL[1:2],
         rows=[
-            Row(f"lambda {w:g}", {"DATASET.NUM_SHOTS": 16}, "TaIDPT", ("lambda", w), TAI_DPT, w)
+            Variant(f"lambda {w:g}", {"DATASET.NUM_SHOTS": 16}, "TaIDPT", ("lambda", w), TAI_DPT, w)
             for w in (0, 0.2, 0.4, 0.6, 0.8, 1)
         ],
         **TAI,
@@ -188,7 +197,7 @@ PROTOCOLS = {
         "DualCoOp on half of the labels, alone and joined with TaI-DPT",
         MULTI_LABEL,
         rows=[
-            Row(label, {"DATASET.KNOWN_LABELS": 0.5}, "DualCoOp", after=TAI_DPT, weight=weight)
+            Variant(label, {"DATASET.KNOWN_LABELS": 0.5}, "DualCoOp", after=TAI_DPT, weight=weight)
             for label, weight in (("DualCoOp", 1.0), ("DualCoOp + TaI-DPT", 0.9))
         ],
         **TAI,

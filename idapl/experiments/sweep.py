@@ -9,12 +9,12 @@ from typing import Any
 from idapl.config.tree import Config, flatten
 from idapl.data.benchmarks.cards import find_card
 from idapl.data.benchmarks.downloads import missing, missing_file
-from idapl.data.loading import load_for_training
+from idapl.data.sources import load_for_training
+from idapl.engine import runs
 from idapl.engine.configuration import configure, configure_recipe
-from idapl.engine.ensemble import fit_ensemble
-from idapl.engine.saving import Scoring, load_model
+from idapl.engine.models.ensemble import fit_ensemble
+from idapl.engine.models.saving import Scoring, load_model
 from idapl.errors import IdaplError
-from idapl.experiments import runs
 from idapl.experiments.planning import Cell, Job
 from idapl.methods.registry import method_named
 

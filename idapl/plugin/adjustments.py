@@ -9,8 +9,8 @@ import dassl.utils
 import yacs.config
 from torch.optim.lr_scheduler import LambdaLR
 
-from idapl.engine.optimisation import learning_rate
-from idapl.torch_archives import read_archive
+from idapl.engine.training.optimisation import learning_rate
+from idapl.support.torch_archives import read_archive
 
 
 def apply() -> None:

@@ -11,14 +11,14 @@ from torch import Tensor
 
 from idapl.config.tree import flatten
 from idapl.engine.configuration import configure
-from idapl.engine.model import Model
-from idapl.engine.opening import open_for_testing
-from idapl.engine.results import Evaluation, summary, write_results
+from idapl.engine.evaluation.evaluation import Evaluation, summary, write_results
+from idapl.engine.models.model import Model
+from idapl.engine.models.opening import open_for_testing
 from idapl.engine.run_folder import locked
-from idapl.engine.training import Training
-from idapl.logs import Console, logging_to
+from idapl.engine.training.loop import Training
 from idapl.plugin.adjustments import continue_first_log
 from idapl.plugin.translation import load_dataset, translate_config
+from idapl.support.logs import Console, logging_to
 
 
 class PluginTrainer(TrainerX):

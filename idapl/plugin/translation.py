@@ -11,12 +11,12 @@ from dassl.data.datasets import build_dataset
 from idapl.categories import Category
 from idapl.config.tree import Config, flatten
 from idapl.data.benchmarks.cards import find_card
-from idapl.data.benchmarks.loading import load_benchmark
 from idapl.data.benchmarks.readers import keyed
+from idapl.data.benchmarks.splits import load_benchmark
 from idapl.data.dataset import Dataset, Sample
 from idapl.engine.configuration import SETTINGS, configure
 from idapl.errors import IdaplError
-from idapl.files import data_root
+from idapl.support.files import data_root
 
 
 def translate_config(theirs: Any) -> Config:

@@ -13,7 +13,7 @@ import torch
 from idapl import IdaplError
 from idapl.backbone.clip import load_clip
 from idapl.backbone.image import CELLS, POOLED, POOLED_UNPLACED
-from idapl.torch_archives import read_archive
+from idapl.support.torch_archives import read_archive
 from tests.support import TEXT, TINY_RESNET, TINY_VIT, random_clip
 
 

@@ -11,10 +11,10 @@ import pytest
 import torch
 
 from idapl.backbone.text import END, START, tokenize
-from idapl.cli import coop, scripts
+from idapl.cli import scripts, train_py
 from idapl.data.benchmarks.cards import card_of
-from idapl.data.benchmarks.loading import load_benchmark
-from idapl.engine.opening import open_model
+from idapl.data.benchmarks.splits import load_benchmark
+from idapl.engine.models.opening import open_model
 from tests.support import REPO, draw_benchmark, draw_imagenet_family, method_on, quick, words
 
 
@@ -25,9 +25,9 @@ def data(tmp_path, monkeypatch):
     return tmp_path / "data"
 
 
-def train_py(trainer, out, settings, *flags):
+def command(trainer, out, settings, *flags):
     files = "--dataset-config-file", REPO / "configs/datasets/dtd.yaml"
-    return coop.main(
+    return train_py.main(
         [*map(str, (*files, "--trainer", trainer, "--output-dir", out, *flags)), *words(settings)]
     )
 
@@ -67,7 +67,7 @@ def test_the_transfer_scripts(data, tmp_path, vit):
 
 
 def test_evaluation_refuses_missing_or_mismatched_weights(data, tmp_path, vit, resnet, capsys):
-    assert train_py("MaPLe", tmp_path / "run", quick(vit)) == 0
+    assert command("MaPLe", tmp_path / "run", quick(vit)) == 0
     model = "--eval-only", "--model-dir", tmp_path / "run"
     for trainer, settings, flags, message in (
         ("MaPLe", quick(vit), ["--eval-only"], "give --model-dir"),
@@ -77,15 +77,15 @@ def test_evaluation_refuses_missing_or_mismatched_weights(data, tmp_path, vit, r
         ("MaPLe", quick(resnet), model, "needs a ViT"),
         ("MaPLe", quick(vit), [*model, "--load-epoch", 2], "holds epoch 3"),
     ):
-        assert train_py(trainer, tmp_path / "test", settings, *flags) == 1
+        assert command(trainer, tmp_path / "test", settings, *flags) == 1
         assert message in capsys.readouterr().err
-    assert train_py("MaPLe", tmp_path / "test", {}, *model) == 0
-    assert train_py("MaPLe", tmp_path / "test", {"DATASET.SUBSAMPLE_CLASSES": "new"}, *model) == 1
+    assert command("MaPLe", tmp_path / "test", {}, *model) == 0
+    assert command("MaPLe", tmp_path / "test", {"DATASET.SUBSAMPLE_CLASSES": "new"}, *model) == 1
     assert "holds a different run" in capsys.readouterr().err
 
 
 def test_zero_shot_needs_no_weights(data, tmp_path, vit):
-    assert train_py("ZeroshotCLIP", tmp_path / "run", quick(vit), "--eval-only") == 0
+    assert command("ZeroshotCLIP", tmp_path / "run", quick(vit), "--eval-only") == 0
     assert (
         results(tmp_path / "run")["accuracy"] == results(tmp_path / "run")["zero_shot"]["accuracy"]
     )
@@ -133,11 +133,11 @@ def test_a_checkpoint_of_another_method_or_backbone_is_refused(data, tmp_path, v
         "--model-dir",
         dassl_checkpoint(tmp_path / "run", method, {"ctx": method.ctx.data}),
     )
-    assert train_py("CoOp", tmp_path / "a", quick(vit), *flags) == 0
+    assert command("CoOp", tmp_path / "a", quick(vit), *flags) == 0
     for trainer, settings, message in (
         ("CoCoOp", quick(vit), "meta_net.linear1.bias is absent"),
         ("CoOpIDAPL", quick(vit), "residuals is absent"),
         ("CoOp", {"MODEL.BACKBONE.NAME": "RN50"}, "another backbone"),
     ):
-        assert train_py(trainer, tmp_path / "b", settings, *flags) == 1
+        assert command(trainer, tmp_path / "b", settings, *flags) == 1
         assert message in capsys.readouterr().err

@@ -13,8 +13,8 @@ from idapl.categories import Category
 from idapl.cli.main import main
 from idapl.config.tree import read_yaml
 from idapl.data.benchmarks.cards import card_of, cards
-from idapl.data.benchmarks.loading import load_benchmark, summary
 from idapl.data.benchmarks.readers import split_file
+from idapl.data.benchmarks.splits import load_benchmark, summary
 from idapl.data.dataset import Dataset, Sample
 from idapl.data.sampling import few_shot, subsample_classes
 from tests.support import REPO, draw, draw_benchmark, draw_imagenet_family

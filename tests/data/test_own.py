@@ -10,7 +10,7 @@ from PIL import Image
 from idapl import IdaplError
 from idapl.data.descriptions import described, renamed
 from idapl.data.image_reader import content_digest
-from idapl.data.own.loading import load_own
+from idapl.data.own.assembly import load_own
 from tests.support import NAMES, draw, draw_folder, draw_table, same_tensors, train
 
 

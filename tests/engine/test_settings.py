@@ -10,10 +10,10 @@ from sklearn import metrics as oracle
 from idapl import IdaplError
 from idapl.categories import Category
 from idapl.config.tree import read_yaml
-from idapl.engine import metrics
 from idapl.engine.configuration import SETTINGS, configure, recipe
-from idapl.engine.optimisation import learning_rate
-from idapl.engine.thresholds import fit_relative_thresholds, fit_thresholds, thresholds_for
+from idapl.engine.evaluation import metrics
+from idapl.engine.models.thresholds import fit_relative_thresholds, fit_thresholds, thresholds_for
+from idapl.engine.training.optimisation import learning_rate
 from tests.support import REPO
 
 

@@ -10,7 +10,7 @@ import torch
 import idapl
 from idapl import IdaplError
 from idapl.engine.run_folder import locked
-from idapl.engine.training import Training
+from idapl.engine.training.loop import Training
 from idapl.methods.registry import METHODS
 from tests.support import LEARNING, draw, draw_benchmark, draw_table, picture, same_tensors, train
 
@@ -141,7 +141,9 @@ def test_a_wrong_resume_path_does_not_restart(photos, tmp_path, vit):
 
 def test_best_val_keeps_the_best_epoch_across_a_resume(tmp_path, vit, monkeypatch):
     scores, run = iter([10, 30, 20]), tmp_path / "run"
-    monkeypatch.setattr("idapl.engine.training.evaluate", lambda *_: {"accuracy": next(scores)})
+    monkeypatch.setattr(
+        "idapl.engine.training.loop.evaluate", lambda *_: {"accuracy": next(scores)}
+    )
     more = {"TEST__FINAL_MODEL": "best_val", "TRAIN__CHECKPOINT_FREQ": 1}
     more["DATASET__ROOT"] = draw_benchmark(tmp_path / "data")
     interrupted(monkeypatch, 7, lambda: train("dtd", run, vit, **more))

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from idapl.cli.main import main
-from idapl.engine.training import Training
+from idapl.engine.training.loop import Training
 from idapl.experiments.planning import plan
 from idapl.experiments.protocols import PROTOCOLS
 from idapl.experiments.reports.formats import render

@@ -20,8 +20,8 @@ from benchmarks import reference
 from idapl.categories import Category
 from idapl.data.dataset import Dataset
 from idapl.engine.configuration import configure, recipe
-from idapl.engine.model import build_method
-from idapl.engine.opening import open_model
+from idapl.engine.models.model import build_method
+from idapl.engine.models.opening import open_model
 from idapl.methods.registry import METHODS
 from tests.support import draw_benchmark
 

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 import idapl
 from idapl.backbone.text import TokenStates
 from idapl.cli.main import main
-from idapl.data.loading import load_for_training
+from idapl.data.sources import load_for_training
 from idapl.engine.configuration import configure, recipe
 from idapl.methods.label_losses import LOSSES, asl, bce, ranking
 from tests.data.test_benchmarks import draw_voc, write

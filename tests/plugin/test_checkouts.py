@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.reference import PROGRAMS, save_weights
-from idapl.cli import coop
+from idapl.cli import train_py
 from idapl.config.tree import read_yaml
 from idapl.engine.configuration import configure, recipe_files
 from idapl.methods.registry import METHODS
@@ -93,7 +93,7 @@ def test_copied_files_learn_what_our_runner_learns(checkout, data, tmp_path, vit
     copy, theirs, ours = with_drop_ins(checkout, tmp_path / "copy"), tmp_path / "a", tmp_path / "b"
     settings = fitting(vit, trainer, TEST__FINAL_MODEL="best_val")
     log = call(sys.executable, "train.py", *arguments(trainer, data, theirs, settings), cwd=copy)
-    assert coop.main(arguments(trainer, data, ours, settings)) == 0
+    assert train_py.main(arguments(trainer, data, ours, settings)) == 0
     assert same_tensors(theirs, ours)
     assert f"* correct: {results(ours)['correct']}\n" in log  # from the checkout's evaluator
 
@@ -101,7 +101,7 @@ def test_copied_files_learn_what_our_runner_learns(checkout, data, tmp_path, vit
     crossed = arguments(trainer, data, tmp_path / "c", settings, "--eval-only", "--model-dir", ours)
     call(sys.executable, "train.py", *crossed, cwd=copy)
     assert (
-        coop.main(
+        train_py.main(
             arguments(trainer, data, tmp_path / "d", settings, "--eval-only", "--model-dir", theirs)
         )
         == 0
@@ -133,7 +133,7 @@ def test_a_run_killed_under_dassl_resumes(data, tmp_path, vit):
         assert any(line.startswith("epoch [3/") for line in process.stdout)
         process.kill()
     assert "Resuming after epoch" in call(*command)
-    assert coop.main(arguments("CoOpIDAPL", data, tmp_path / "whole", settings)) == 0
+    assert train_py.main(arguments("CoOpIDAPL", data, tmp_path / "whole", settings)) == 0
     assert same_tensors(run, tmp_path / "whole")
     assert [path.name for path in run.glob("log*")] == ["log.txt"]
     assert "* accuracy" in (run / "log.txt").read_text()
@@ -207,7 +207,7 @@ def test_a_checkouts_own_trainers_run_and_their_checkpoints_open_here(data, tmp_
 
     settings["DATASET.SUBSAMPLE_CLASSES"] = "new"
     assert (
-        coop.main(
+        train_py.main(
             arguments(trainer, data, tmp_path / "a", settings, "--eval-only", "--model-dir", run)
         )
         == 0

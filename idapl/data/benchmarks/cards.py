@@ -8,7 +8,7 @@ import yaml
 
 from idapl.categories import DEFAULT_TEMPLATE
 from idapl.errors import unknown
-from idapl.files import shipped
+from idapl.support.files import shipped
 
 
 @dataclass(frozen=True)

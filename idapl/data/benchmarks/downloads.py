@@ -12,7 +12,7 @@ from filelock import FileLock
 
 from idapl.data.benchmarks.cards import Download
 from idapl.errors import IdaplError
-from idapl.files import cache_folder, digest, file_digest
+from idapl.support.files import cache_folder, digest, file_digest
 
 logger = logging.getLogger(__name__)
 TIMEOUT = (4, 30)  # seconds to connect, and to wait for more bytes

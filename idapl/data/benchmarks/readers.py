@@ -6,7 +6,7 @@ from pathlib import Path
 
 from idapl.data.dataset import Sample
 from idapl.errors import IdaplError
-from idapl.files import read_json, read_text
+from idapl.support.files import read_json, read_text
 
 
 @dataclass

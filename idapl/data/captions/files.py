@@ -7,7 +7,7 @@ from pathlib import Path
 
 from idapl.categories import Category, normalised
 from idapl.errors import IdaplError
-from idapl.files import read_json, read_text
+from idapl.support.files import read_json, read_text
 
 CAPTION_SUFFIXES = {".txt", ".json", ".jsonl"}
 

@@ -12,7 +12,7 @@ from idapl.data.captions.files import read_captions
 from idapl.data.captions.nouns import NounFilter
 from idapl.data.dataset import Caption, Dataset
 from idapl.errors import IdaplError
-from idapl.progress import progress
+from idapl.support.progress import progress
 
 
 def with_captions(

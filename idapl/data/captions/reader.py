@@ -6,9 +6,9 @@ import torch
 
 from idapl.backbone.clip import Clip
 from idapl.backbone.text import TokenStates
-from idapl.batching import chunks
 from idapl.data.store import Store
-from idapl.files import digest
+from idapl.support.batching import chunks
+from idapl.support.files import digest
 
 MEMORY = 1 << 30  # bytes of states to keep at hand; the rest are read from the store when needed
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from idapl.data.own.rows import PART_NAMES, Row
+from idapl.data.own.entries import PART_NAMES, Entry
 from idapl.errors import IdaplError
 
 # Formats that Pillow cannot read are listed too: they must be reported, not passed over.
@@ -14,7 +14,7 @@ IMAGE_SUFFIXES = {
 _CLUTTER = {"__macosx", "@eadir", "$recycle.bin", "thumbs.db", "desktop.ini"}
 
 
-def read_folder(root: Path) -> tuple[list[Row], list[Path]]:
+def read_folder(root: Path) -> tuple[list[Entry], list[Path]]:
     """The images, and the other files that were passed over."""
     top = _folders(root)
     parts = {folder: PART_NAMES.get(folder.name.casefold()) for folder in top}
@@ -29,7 +29,7 @@ def read_folder(root: Path) -> tuple[list[Row], list[Path]]:
             images = list(find_images(folder))
             if not images:
                 raise IdaplError(f"{folder}: this class has no images.")
-            rows += [Row(path, (folder.name,), str(part), str(folder)) for path in images]
+            rows += [Entry(path, (folder.name,), str(part), str(folder)) for path in images]
             classified.update(images)
     if not rows:
         raise IdaplError(f"{root}: expected a folder of images for each class.")

@@ -5,9 +5,9 @@ import io
 from pathlib import Path
 
 from idapl.categories import normalised
-from idapl.data.own.rows import PART_NAMES, Row
+from idapl.data.own.entries import PART_NAMES, Entry
 from idapl.errors import IdaplError
-from idapl.files import read_text
+from idapl.support.files import read_text
 
 _HEADINGS = {
     **dict.fromkeys(("path", "file", "filename", "file name", "filepath", "image path"), "path"),
@@ -16,7 +16,7 @@ _HEADINGS = {
 }
 
 
-def read_table(path: Path) -> tuple[list[Row], bool]:
+def read_table(path: Path) -> tuple[list[Entry], bool]:
     """The images, and whether the column is `labels`, whose cells hold any number of names."""
     header, lines = _header_and_lines(path)
     columns = [_HEADINGS.get(heading) for heading in header]
@@ -38,7 +38,9 @@ def read_table(path: Path) -> tuple[list[Row], bool]:
         if not file.is_file():
             raise IdaplError(f"{origin}: there is no image {image!r} (looked for {file}).")
         names = label.split(";") if multi_label else [label]
-        rows.append(Row(file, tuple(name.strip() for name in names if name.strip()), part, origin))
+        rows.append(
+            Entry(file, tuple(name.strip() for name in names if name.strip()), part, origin)
+        )
     if not rows:
         raise IdaplError(f"{path}: no rows under the header.")
     return rows, multi_label

@@ -13,7 +13,7 @@ import yaml
 from tabulate import tabulate
 
 from idapl.experiments.reports.tables import ZERO_SHOT, Row, Table, deviation
-from idapl.text import printable, spreadsheet_text
+from idapl.support.escaping import printable, spreadsheet_text
 
 _UNOFFICIAL = "Not the official split, so not comparable with published figures."
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from idapl.errors import IdaplError
-from idapl.files import read_json
+from idapl.support.files import read_json
 
 Results = dict[str, Any]
 ZERO_SHOT = "Zero-shot CLIP"

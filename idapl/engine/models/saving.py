@@ -11,10 +11,10 @@ from torch import Tensor
 from idapl.categories import Category
 from idapl.config.tree import flatten
 from idapl.engine.configuration import Settings, configure, preprocessing
-from idapl.engine.ensemble import Ensemble
-from idapl.engine.model import Model, build_method, load_learned
+from idapl.engine.models.ensemble import Ensemble
+from idapl.engine.models.model import Model, build_method, load_learned
 from idapl.errors import IdaplError
-from idapl.files import write_atomically
+from idapl.support.files import write_atomically
 
 FORMAT = 1
 MODEL_FILE = "model.safetensors"

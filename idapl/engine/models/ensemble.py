@@ -12,10 +12,10 @@ from torch import Tensor
 from idapl.categories import Category, resolve
 from idapl.config.tree import Config
 from idapl.data.dataset import Dataset
-from idapl.engine.model import Model
-from idapl.engine.thresholds import fit_thresholds
+from idapl.engine.models.model import Model
+from idapl.engine.models.thresholds import fit_thresholds
 from idapl.errors import IdaplError
-from idapl.files import digest
+from idapl.support.files import digest
 
 
 @dataclass

@@ -13,11 +13,11 @@ from idapl.backbone.text import END, START, tokenize, tokenizer
 from idapl.categories import Category
 from idapl.config.tree import Config
 from idapl.engine.configuration import backbone
-from idapl.engine.model import Model, build_method, load_learned
+from idapl.engine.models.model import Model, build_method, load_learned
 from idapl.errors import IdaplError
-from idapl.files import read_text
 from idapl.methods.registry import METHODS, method_named
-from idapl.torch_archives import read_archive
+from idapl.support.files import read_text
+from idapl.support.torch_archives import read_archive
 
 # What the reference programs save of frozen CLIP, beside what they learned.
 _FROZEN = re.compile(r".*token_(prefix|suffix)|logit_scale|(.*ZS_)?(image|text)_encoder\..*")

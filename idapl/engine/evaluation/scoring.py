@@ -9,13 +9,13 @@ from torch import Tensor
 from idapl.categories import BARE, Category, resolve
 from idapl.config.tree import Config
 from idapl.data.dataset import Dataset, Sample
-from idapl.engine import metrics
 from idapl.engine.configuration import backbone, configure, recipe
-from idapl.engine.model import Model, build_method
-from idapl.engine.saving import Scoring
-from idapl.engine.thresholds import thresholds_for
+from idapl.engine.evaluation import metrics
+from idapl.engine.models.model import Model, build_method
+from idapl.engine.models.saving import Scoring
+from idapl.engine.models.thresholds import thresholds_for
 from idapl.errors import IdaplError
-from idapl.progress import progress
+from idapl.support.progress import progress
 
 Observer = Callable[[Tensor, Tensor], None]  # is shown each batch's scores and targets
 

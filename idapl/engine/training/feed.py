@@ -11,9 +11,9 @@ from idapl.data.captions.reader import CaptionReader
 from idapl.data.dataset import Dataset
 from idapl.data.image_reader import ImageReader, content_digests
 from idapl.engine.configuration import preprocessing
-from idapl.files import digest
 from idapl.methods.method import Batch, Method
-from idapl.progress import progress
+from idapl.support.files import digest
+from idapl.support.progress import progress
 
 
 class Feed:

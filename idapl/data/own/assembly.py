@@ -8,8 +8,8 @@ from pathlib import Path
 from idapl.categories import Category, normalised
 from idapl.data.dataset import Dataset, Sample
 from idapl.data.image_reader import content_digests
+from idapl.data.own.entries import Entry
 from idapl.data.own.folders import read_folder
-from idapl.data.own.rows import Row
 from idapl.data.own.tables import read_table
 from idapl.errors import IdaplError
 
@@ -64,7 +64,7 @@ def load_own(path: Path, multi_label: bool | None, known: Sequence[Category] = (
     return dataset if test else _hold_out(dataset)
 
 
-def _classes(rows: list[Row]) -> list[Category]:
+def _classes(rows: list[Entry]) -> list[Category]:
     spellings = sorted({name for row in rows for name in row.names}, reverse=True)
     by_key = {category.key: category for category in map(Category.named, spellings)}
     return [by_key[key] for key in sorted(by_key)]

@@ -8,15 +8,15 @@ from idapl.categories import Category, normalised
 from idapl.config.tree import Config
 from idapl.data.benchmarks.cards import cards, find_card
 from idapl.data.benchmarks.downloads import ensure_file
-from idapl.data.benchmarks.loading import load_benchmark
+from idapl.data.benchmarks.splits import load_benchmark
 from idapl.data.captions.files import read_classes, read_synonyms
 from idapl.data.captions.labelling import with_captions
 from idapl.data.dataset import Dataset
 from idapl.data.descriptions import described
-from idapl.data.own.loading import load_own
+from idapl.data.own.assembly import load_own
 from idapl.data.sampling import few_shot, subsample_classes
 from idapl.errors import IdaplError, unknown
-from idapl.files import data_root
+from idapl.support.files import data_root
 
 
 def data_argument(data: str | Path, root: str | Path | None) -> str:

@@ -12,7 +12,7 @@ from idapl.errors import IdaplError
 
 def shipped(folder: str) -> Path:
     """`configs` or `datasets`: inside the package in a wheel, beside it in a checkout."""
-    package = Path(__file__).parent
+    package = Path(__file__).parents[1]
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 

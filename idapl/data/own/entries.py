@@ -10,7 +10,7 @@ PART_NAMES = {
 }
 
 
-class Row(NamedTuple):
+class Entry(NamedTuple):
     path: Path
     names: tuple[str, ...]
     part: str

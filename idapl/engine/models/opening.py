@@ -5,9 +5,9 @@ from typing import Any
 
 from idapl.config.tree import Config, flatten
 from idapl.data.dataset import Dataset
-from idapl.engine.foreign import find_checkpoint, load_checkpoint
-from idapl.engine.model import Model, build_method
-from idapl.engine.saving import MODEL_FILE, load_model, read_header
+from idapl.engine.models.foreign import find_checkpoint, load_checkpoint
+from idapl.engine.models.model import Model, build_method
+from idapl.engine.models.saving import MODEL_FILE, load_model, read_header
 from idapl.errors import IdaplError
 from idapl.methods.registry import method_named
 

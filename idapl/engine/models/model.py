@@ -17,11 +17,11 @@ from idapl.categories import Category
 from idapl.config.tree import Config, flatten
 from idapl.data.image_reader import ImageReader
 from idapl.engine.configuration import backbone, preprocessing
-from idapl.engine.thresholds import YARDSTICK
+from idapl.engine.models.thresholds import YARDSTICK
 from idapl.errors import IdaplError
-from idapl.files import digest
 from idapl.methods.method import Method
 from idapl.methods.registry import method_named
+from idapl.support.files import digest
 
 
 def build_method(cfg: Config, classes: Sequence[Category]) -> Method:

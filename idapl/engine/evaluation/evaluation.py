@@ -10,9 +10,9 @@ from typing import Any
 from idapl.config.tree import Config
 from idapl.data.dataset import Dataset
 from idapl.data.image_reader import content_digests
-from idapl.data.loading import with_descriptions
+from idapl.data.sources import with_descriptions
 from idapl.engine.configuration import backbone, changes_from_recipe
-from idapl.engine.evaluation import (
+from idapl.engine.evaluation.scoring import (
     Observer,
     classes_of,
     evaluate,
@@ -20,11 +20,11 @@ from idapl.engine.evaluation import (
     images_of,
     zero_shot_model,
 )
-from idapl.engine.provenance import environment
+from idapl.engine.models.saving import Scoring
 from idapl.engine.run_folder import RESULTS_FILE, require_same
-from idapl.engine.saving import Scoring
-from idapl.files import digest, read_json, write_json
+from idapl.engine.training.provenance import environment
 from idapl.methods.registry import method_named
+from idapl.support.files import digest, read_json, write_json
 
 logger = logging.getLogger(__name__)
 FORMAT = 1

@@ -8,15 +8,21 @@ from typing import Any
 from idapl.config.tree import Config
 from idapl.data.dataset import Dataset
 from idapl.data.image_reader import content_digest
-from idapl.data.loading import load_for_training, load_images, selected
-from idapl.engine.evaluation import images_of
-from idapl.engine.model import Model
-from idapl.engine.results import Evaluation, Results, log_block, summary, write_results
+from idapl.data.sources import load_for_training, load_images, selected
+from idapl.engine.evaluation.evaluation import (
+    Evaluation,
+    Results,
+    log_block,
+    summary,
+    write_results,
+)
+from idapl.engine.evaluation.scoring import images_of
+from idapl.engine.models.model import Model
+from idapl.engine.models.saving import Scoring
 from idapl.engine.run_folder import RESULTS_FILE, working_in
-from idapl.engine.saving import Scoring
-from idapl.engine.training import Training
-from idapl.files import digest
+from idapl.engine.training.loop import Training
 from idapl.methods.registry import method_named
+from idapl.support.files import digest
 
 logger = logging.getLogger(__name__)
 

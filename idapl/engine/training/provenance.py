@@ -16,10 +16,10 @@ from idapl.config.tree import flatten
 from idapl.data.dataset import Dataset
 from idapl.data.image_reader import content_digests
 from idapl.engine.configuration import changes_from_recipe
-from idapl.engine.feed import Feed
-from idapl.engine.model import Model
-from idapl.files import digest
+from idapl.engine.models.model import Model
+from idapl.engine.training.feed import Feed
 from idapl.methods.method import Method
+from idapl.support.files import digest
 
 
 def run_identity(method: Method, dataset: Dataset, feed: Feed) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from idapl.data.benchmarks.cards import Card
 from idapl.data.benchmarks.downloads import ensure
 from idapl.data.benchmarks.readers import READERS, Listing
 from idapl.data.dataset import Dataset
-from idapl.files import digest
+from idapl.support.files import digest
 
 
 def load_benchmark(card: Card, root: Path) -> Dataset:

@@ -17,23 +17,29 @@ from torch.amp import GradScaler
 from idapl.config.tree import Config, flatten, nest
 from idapl.data.dataset import Dataset
 from idapl.data.descriptions import renamed
-from idapl.data.loading import with_descriptions
-from idapl.engine.evaluation import evaluate, headline, images_of
-from idapl.engine.feed import CaptionFeed, ImageFeed
-from idapl.engine.foreign import find_checkpoint
-from idapl.engine.model import Model, build_method, load_learned
-from idapl.engine.opening import open_model
-from idapl.engine.optimisation import build_optimizer, learning_rate
-from idapl.engine.provenance import peak_memory_mib, run_identity, training_record
-from idapl.engine.replay import Replayed
+from idapl.data.sources import with_descriptions
+from idapl.engine.evaluation.scoring import evaluate, headline, images_of
+from idapl.engine.models.foreign import find_checkpoint
+from idapl.engine.models.model import Model, build_method, load_learned
+from idapl.engine.models.opening import open_model
+from idapl.engine.models.saving import (
+    MODEL_FILE,
+    load_model,
+    portable_settings,
+    read_header,
+    save_model,
+)
+from idapl.engine.models.thresholds import fit_relative_thresholds, fit_thresholds
 from idapl.engine.run_folder import RESULTS_FILE, require_same
-from idapl.engine.saving import MODEL_FILE, load_model, portable_settings, read_header, save_model
-from idapl.engine.thresholds import fit_relative_thresholds, fit_thresholds
+from idapl.engine.training.feed import CaptionFeed, ImageFeed
+from idapl.engine.training.optimisation import build_optimizer, learning_rate
+from idapl.engine.training.provenance import peak_memory_mib, run_identity, training_record
+from idapl.engine.training.replay import Replayed
 from idapl.errors import IdaplError
-from idapl.files import read_json, write_atomically
 from idapl.methods.method import Losses, Method
 from idapl.methods.registry import method_named
-from idapl.progress import progress
+from idapl.support.files import read_json, write_atomically
+from idapl.support.progress import progress
 
 logger = logging.getLogger(__name__)
 CHECKPOINT_FILE, CONFIG_FILE = "checkpoint.pt", "config.yaml"
