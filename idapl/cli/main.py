@@ -61,7 +61,7 @@ def _take_settings(words: list[str]) -> dict[str, str]:
     return settings
 
 
-_FLAGS = ("--json", "--dry-run", "--ray")
+_FLAGS = ("--json", "--dry-run", "--ray", "--skip-unreadable", "--overwrite")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -83,6 +83,11 @@ def _parser() -> argparse.ArgumentParser:
     def root(add: Callable[..., object]) -> None:
         add("--root", help="folder of the benchmarks (default: $DATA, else ./data)")
 
+    def own_data(add: Callable[..., object]) -> None:
+        add("--images", metavar="DIR", help="where the images of a table are")
+        add("--columns", nargs=2, metavar=("PATH", "LABEL"), help="the headings of a table")
+        add("--skip-unreadable", action="store_true", help="go on without unreadable images")
+
     def saved_run(add: Callable[..., object]) -> None:
         add("run", metavar="RUN", help="a run's folder, or its model.safetensors")
         add("--backbone", help="where the run's CLIP weights are, if they have moved")
@@ -99,6 +104,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--classes", metavar="FILE", help="one class name a line; needed with captions")
     add("--synonyms", metavar="FILE", help="one line of terms for each class")
     add("--config", metavar="RECIPE", help="another of its recipes, or a YAML file of changes")
+    own_data(add)
     root(add)
 
     add = command("eval", "models:evaluate", "score a run on labelled images", _SETTINGS)
@@ -106,6 +112,7 @@ def _parser() -> argparse.ArgumentParser:
     add("data", metavar="DATA", help=_DATA)
     add("--out", metavar="DIR", help="folder for the results (default: under RUN/eval)")
     add("--descriptions", metavar="FILE", help="JSON, for methods that read them of new classes")
+    own_data(add)
     root(add)
 
     add = command("predict", "predict:predict", "label images")

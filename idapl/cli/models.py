@@ -14,7 +14,17 @@ from idapl.support.escaping import printable
 from idapl.support.logs import Console, logging_to
 
 
+def _with_data_flags(options: Namespace) -> dict[str, object]:
+    flags = {
+        "DATASET.IMAGES": options.images,
+        "DATASET.COLUMNS": options.columns,
+        "DATASET.SKIP_UNREADABLE": options.skip_unreadable,
+    }
+    return {key: value for key, value in flags.items() if value} | options.settings
+
+
 def train(options: Namespace) -> None:
+    options.settings = _with_data_flags(options)
     names = ("method", "shots", "seed", "backbone", "descriptions", "classes", "synonyms")
     arguments = {name: getattr(options, name) for name in (*names, "config", "root", "settings")}
     api.train(options.data, options.out, **arguments)
@@ -22,6 +32,7 @@ def train(options: Namespace) -> None:
 
 
 def evaluate(options: Namespace) -> None:
+    options.settings = _with_data_flags(options)
     with logging_to(Console(sys.stderr if options.json else None), logging.INFO):
         results = api.load(
             options.run, backbone=options.backbone, settings=options.settings

@@ -30,6 +30,10 @@ SHARED = {
     "DATASET.SUBSAMPLE_CLASSES": Setting("all", ("all", "base", "new")),
     "DATASET.DESCRIPTIONS": Setting(""),
     "DATASET.NAMES": Setting(""),
+    "DATASET.IMAGES": Setting(""),
+    "DATASET.COLUMNS": Setting(()),
+    "DATASET.SKIP_UNREADABLE": Setting(False),
+    "DATASET.HOLD_OUT": Setting(0.2, least=0, most=0.9),
     "DATASET.TRAIN_ON": Setting("images", ("images", "captions")),
     "DATASET.CAPTIONS": Setting(""),
     "DATASET.CLASSES": Setting(""),
@@ -73,6 +77,7 @@ INCIDENTAL = {
     *("DATASET.SYNONYMS", "DATALOADER.NUM_WORKERS", "DATALOADER.TEST.BATCH_SIZE"),
     *("TRAIN.PRINT_FREQ", "TRAIN.CHECKPOINT_FREQ", "TEST.SPLIT", "TEST.EVERY", "TEST.NO_TEST"),
     *("TEST.PER_CLASS_RESULT", "TEST.COMPUTE_CMAT", "DATASET.CAPTIONS", "MODEL.INIT_WEIGHTS"),
+    *("DATASET.IMAGES", "DATASET.COLUMNS", "DATASET.SKIP_UNREADABLE", "DATASET.HOLD_OUT"),
 }
 
 # CoOp's PREC. On a CPU all three mean fp32; on a GPU the first two mean mixed precision.
