@@ -22,6 +22,7 @@ files:
       - url: http://images.cocodataset.org/zips/val2014.zip
         archive: zip
   - paths: [COCO/train2014]
+    train_only: true
     sources:
       - url: http://images.cocodataset.org/zips/train2014.zip
         archive: zip

@@ -15,9 +15,12 @@ files:
   - paths: [imagenet/classnames.txt]
     sources:
       - url: https://drive.google.com/uc?id=1-61f_ol79pViBFDG_IDlUQSwoLcn2XXF
-  - paths: [imagenet/images/train, imagenet/images/val]
-    help: ImageNet needs an account at image-net.org. Unpack ILSVRC2012 there, with a folder for each
-      WNID under both train and val.
+  - paths: [imagenet/images/train]
+    train_only: true
+    help: &by_hand ImageNet needs an account at image-net.org. Unpack ILSVRC2012 there, with a folder
+      for each WNID under both train and val.
+  - paths: [imagenet/images/val]
+    help: *by_hand
 descriptions:
   paths: [gpt4_data/imagenet.pt]
   sources:

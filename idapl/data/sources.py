@@ -7,7 +7,7 @@ from pathlib import Path
 from idapl.categories import Category, normalised
 from idapl.config.tree import Config
 from idapl.data.benchmarks.cards import cards, find_card
-from idapl.data.benchmarks.downloads import ensure_file
+from idapl.data.benchmarks.downloads import ensure_file, is_present
 from idapl.data.benchmarks.splits import load_benchmark
 from idapl.data.captions.files import read_classes, read_synonyms
 from idapl.data.captions.labelling import with_captions
@@ -33,11 +33,17 @@ def data_argument(data: str | Path, root: str | Path | None) -> str:
     return card.name
 
 
-def load_images(cfg: Config, multi_label: bool | None, known: Sequence[Category] = ()) -> Dataset:
-    """DATASET.NAME is a benchmark, a folder or a CSV file."""
+def load_images(
+    cfg: Config, multi_label: bool | None, known: Sequence[Category] = (), with_train: bool = False
+) -> Dataset:
+    """DATASET.NAME is a benchmark, a folder or a CSV file.
+
+    Training images that a benchmark keeps apart are downloaded only `with_train`.
+    """
     name = cfg.DATASET.NAME
     if card := find_card(name):
-        dataset = load_benchmark(card, data_root(cfg.DATASET.ROOT))
+        root = data_root(cfg.DATASET.ROOT)
+        dataset = load_benchmark(card, root, with_train or is_present(card, root))
     elif name and Path(name).exists():
         dataset = load_own(Path(name), multi_label, known)
     elif "/" in name or Path(name).suffix:
@@ -53,7 +59,7 @@ def load_for_training(cfg: Config, multi_label: bool | None) -> Dataset:
     node = cfg.DATASET
     known = read_classes(Path(node.CLASSES)) if node.CLASSES else []
     if node.NAME or node.TRAIN_ON == "images":
-        dataset = load_images(cfg, multi_label, known)
+        dataset = load_images(cfg, multi_label, known, with_train=node.TRAIN_ON == "images")
     elif known:
         dataset = Dataset(Path(node.CAPTIONS).stem, known, multi_label=True, as_displayed=True)
     else:

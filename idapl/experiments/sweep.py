@@ -116,7 +116,7 @@ def _missing(cfg: Config, training: bool) -> Iterator[Path]:
         return
     described = method_named(cfg.TRAINER.NAME).reads_descriptions(cfg, training)
     captioned = node.TRAIN_ON == "captions"
-    for download in card.files:
+    for download in card.downloads(with_train=training and not captioned):
         yield from missing(download, Path(node.ROOT))
     for extra in (
         *[card.descriptions] * (described and not node.DESCRIPTIONS),

@@ -17,6 +17,8 @@ from idapl.data.benchmarks.readers import split_file
 from idapl.data.benchmarks.splits import load_benchmark, summary
 from idapl.data.dataset import Dataset, Sample
 from idapl.data.sampling import few_shot, subsample_classes
+from idapl.data.sources import load_for_training, load_images
+from idapl.engine.configuration import configure, recipe
 from tests.support import REPO, draw, draw_benchmark, draw_imagenet_family
 
 
@@ -127,6 +129,29 @@ def test_coco_orders_classes_by_id_and_keeps_empty_images(tmp_path):
         (tmp_path / "COCO" / part).mkdir()
     dataset = load_benchmark(card_of("coco2014"), tmp_path)
     assert labelled(dataset.test) == [("a.jpg", (1,)), ("b.jpg", ())]
+
+
+def test_cocos_training_images_are_wanted_only_to_train_on_them(tmp_path, monkeypatch):
+    image = {"id": 5, "file_name": "COCO_val2014_000000000005.jpg"}
+    content = {"categories": [{"id": 1, "name": "cat"}], "images": [image], "annotations": []}
+    for part in ("train2014", "val2014"):
+        write(tmp_path / f"COCO/annotations/instances_{part}.json", json.dumps(content))
+    (tmp_path / "COCO/val2014").mkdir()
+    captions = {"annotations": [{"image_id": 1, "caption": "a cat"}]}
+    write(tmp_path / "COCO/annotations/captions_train2017.json", json.dumps(captions))
+    write(tmp_path / "tai-dpt/synonyms_COCO.txt", "cat")
+    for key in ("classes", "test"):
+        monkeypatch.setitem(card_of("coco2014").official, key, 1)
+
+    def settings(train_on):
+        where = {"DATASET.NAME": "coco2014", "DATASET.ROOT": tmp_path}
+        return configure(recipe("TaIDPT", train_on=train_on), where)
+
+    captioned = load_for_training(settings("captions"), True)
+    for dataset in (captioned, load_images(settings("images"), True)):
+        assert (len(dataset.train), len(dataset.test), dataset.official) == (0, 1, True)
+    with pytest.raises(IdaplError, match="Missing: .*COCO/train2014"):
+        load_for_training(settings("images"), True)
 
 
 def test_nus_wide(tmp_path):

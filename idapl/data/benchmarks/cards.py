@@ -17,6 +17,7 @@ class Download:
     # Mirrors, in order: each has a `url`, and may have a `checksum` and an `archive` type.
     sources: list[dict[str, str]] = field(default_factory=list)
     help: str = ""  # how to get it by hand
+    train_only: bool = False  # whether the card's other parts can be read without it
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Card:
     captions_of_own_images: bool = False
     captions_per_class: int = 0  # 0 keeps all
     settings: dict[str, Any] = field(default_factory=dict)  # of TaI-DPT's recipe for this data
+
+    def downloads(self, with_train: bool = True) -> list[Download]:
+        """What the images and their labels come in, with or without the training images."""
+        return [download for download in self.files if with_train or not download.train_only]
 
 
 @functools.cache

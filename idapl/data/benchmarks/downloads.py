@@ -10,7 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from idapl.data.benchmarks.cards import Download
+from idapl.data.benchmarks.cards import Card, Download
 from idapl.errors import IdaplError
 from idapl.support.files import cache_folder, digest, file_digest
 
@@ -20,6 +20,11 @@ TIMEOUT = (4, 30)  # seconds to connect, and to wait for more bytes
 
 def missing(download: Download, root: Path) -> list[Path]:
     return [root / path for path in download.paths if not (root / path).exists()]
+
+
+def is_present(card: Card, root: Path, with_train: bool = True) -> bool:
+    """Whether `load_benchmark` would have nothing to download. Nothing is fetched or written."""
+    return not any(missing(download, root) for download in card.downloads(with_train))
 
 
 def ensure(download: Download, root: Path) -> None:

@@ -11,12 +11,21 @@ from idapl.data.dataset import Dataset
 from idapl.support.files import digest
 
 
-def load_benchmark(card: Card, root: Path) -> Dataset:
+def load_benchmark(card: Card, root: Path, with_train: bool = True) -> Dataset:
+    """Downloads what the root lacks, and reads it.
+
+    Without `with_train`, training images that come apart from the rest (COCO's and ImageNet's)
+    are neither fetched nor listed, and `official` speaks of the other parts alone.
+    """
+    downloads, layout, expected = card.downloads(with_train), card.layout, card.official
+    if downloads != card.files:
+        layout = layout | {"parts": _without_train(layout["parts"])}
+        expected = _without_train(expected)
     # What has no source fails at once, so it goes before any long download.
-    for download in sorted(card.files, key=lambda download: bool(download.sources)):
+    for download in sorted(downloads, key=lambda download: bool(download.sources)):
         ensure(download, root)
-    listing = READERS[card.reader](root, **card.layout)
-    found = summary(listing, with_digest="digest" in card.official)
+    listing = READERS[card.reader](root, **layout)
+    found = summary(listing, with_digest="digest" in expected)
 
     def categories(names: dict[str, str]) -> list[Category]:
         return [Category(card.namespace or card.name, *n, card.template) for n in names.items()]
@@ -29,19 +38,23 @@ def load_benchmark(card: Card, root: Path) -> Dataset:
         val=listing.parts.get("val", ()),
         test=listing.parts["test"],
         multi_label=card.multi_label,
-        official=found == card.official,
+        official=found == expected,
     )
     if dataset.official:
         return dataset
     differences = ", ".join(
         "other images or labels" if key == "digest" else f"{key} {value} in place of {official}"
-        for key, official in card.official.items()
+        for key, official in expected.items()
         if (value := found.get(key)) != official
     )
     return dataset.noting(
         f"This is not the official split of {card.name} ({differences}). "
         "Results are marked, and are not comparable with published ones."
     )
+
+
+def _without_train(by_part: dict[str, Any]) -> dict[str, Any]:
+    return {part: value for part, value in by_part.items() if part != "train"}
 
 
 def summary(listing: Listing, with_digest: bool) -> dict[str, Any]:
