@@ -1,8 +1,6 @@
 """Protocols on miniature benchmarks, and their reports."""
 
 import contextlib
-import csv
-import io
 import json
 import shutil
 import signal
@@ -18,6 +16,7 @@ from idapl.experiments.planning import plan
 from idapl.experiments.protocols import PROTOCOLS
 from idapl.experiments.reports.formats import render
 from idapl.experiments.reports.tables import read_tables
+from tests.experiments.test_reports import report
 from tests.support import REPO, draw_benchmark, draw_imagenet_family, quick, same_tensors, words
 
 
@@ -35,10 +34,6 @@ def run(tmp_path, vit, monkeypatch):
 
 def evaluations(folder):
     return [json.loads(path.read_text()) for path in sorted(folder.rglob("results.json"))]
-
-
-def report(folder):
-    return list(csv.DictReader(io.StringIO(render(read_tables(folder), "csv"))))
 
 
 @pytest.mark.parametrize("name", PROTOCOLS)
@@ -123,46 +118,6 @@ def test_runs_with_other_settings_never_share_a_cell(run, tmp_path):
         (False, 2),
         (True, 1),
     ]
-
-
-def write_results(folder, seed, column, accuracy, method="CoOpIDAPL", official=True, **changes):
-    content = {
-        "protocol": {"name": "base2new", "column": column},
-        "accuracy": accuracy,
-        "zero_shot": {"accuracy": 50},
-        "identity": {"model": f"{method}{seed}", "test images": column},
-        "training": {
-            "method": method,
-            "seed": seed,
-            "shots": 16,
-            "examples": 80,
-            "changes": changes,
-        },
-        "evaluation": {"dataset": "Caltech101", "split": "test", "every": 1, "settings": {}}
-        | {"official_split": official, "extra_resources": [], "environment": {"precision": "fp32"}},
-    }
-    (path := folder / f"{method}{seed}{column}").mkdir()
-    (path / "results.json").write_text(json.dumps(content))
-
-
-def test_the_arithmetic_of_a_report_and_when_it_quotes_the_paper(tmp_path):
-    for seed, base, novel in ((1, 80, 50), (2, 90, 70)):
-        for column, accuracy in (("base", base), ("novel", novel)):
-            write_results(tmp_path, seed, column, accuracy)
-            write_results(tmp_path, seed, column, accuracy, "CoOp")  # published for 200 epochs
-            write_results(tmp_path, seed, column, accuracy, "MaPLe", official=False)
-            write_results(tmp_path, seed, column, accuracy, "=CoCoOp_&|", **{"OPTIM.LR": 1})
-    rows = {(row["method"], row["column"]): row for row in report(tmp_path)}
-    base, harmonic = rows["CoOpIDAPL", "base"], rows["CoOpIDAPL", "H"]
-    assert (base["mean"], base["deviation"], harmonic["mean"]) == ("85.000", "5.000", "70.345")
-    assert [rows[m, "base"]["published"] for m in ("CoOpIDAPL", "CoOp", "MaPLe")] == [
-        "98.6",
-        "",
-        "",
-    ]
-    assert ("'=CoCoOp_&| (LR 1)", "base") in rows
-    assert r"=CoCoOp\_\&" in render(read_tables(tmp_path), "latex")
-    assert r"=CoCoOp_\&\|" in render(read_tables(tmp_path), "markdown")
 
 
 def kill_a_worker_in_mid_run(folder, killed):
