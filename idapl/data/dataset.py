@@ -37,6 +37,8 @@ class Dataset:
     as_displayed: bool = False  # False reads images exactly as CoOp does
     official: bool | None = None  # whether a benchmark has its official split
     held_out: bool = False  # whether the test part was set aside here
+    val_as_test: bool = False  # whether the user's val part serves as the test part
+    bit_depth: int = 16  # how many bits of its 16-bit files are in use
     trained_on: bool = False  # whether the model under test has seen the test part
     family: Sequence[Category] = ()  # every class of the namespace, where `classes` is a part
     notes: tuple[str, ...] = ()  # what the user should be told about how it was read

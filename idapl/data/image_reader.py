@@ -1,8 +1,6 @@
 """Images as a method reads them: stored features where its tower is frozen, else pixels."""
 
 import dataclasses
-import functools
-import hashlib
 import random
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -12,46 +10,31 @@ from torch import Tensor
 
 from idapl.backbone.clip import Clip
 from idapl.backbone.encoders import Encoder
-from idapl.data.images import Preprocessing, open_image
+from idapl.data.fingerprints import fingerprint, read_each
+from idapl.data.images import Preprocessing
 from idapl.data.store import Store
 from idapl.errors import IdaplError
 from idapl.support.batching import chunks, in_threads
-from idapl.support.files import digest, file_digest
+from idapl.support.files import digest
 from idapl.support.progress import progress
+from idapl.support.stopwatch import Timed
 
 View = tuple[int, int] | None  # (seed, index) of an augmented view; None is the test view
 
 
 def content_digest(path: Path, as_displayed: bool) -> str:
     """Of a benchmark's file, its bytes; of a user's image, its pixels as displayed."""
-    try:
-        status = path.stat()
-        return _digest(path, as_displayed, status.st_size, status.st_ctime_ns, status.st_mtime_ns)
-    except OSError as error:
-        raise IdaplError(f"{path}: {error.strerror}.") from None
-
-
-@functools.cache
-def _digest(path: Path, as_displayed: bool, *_version: int) -> str:
-    if not as_displayed:
-        return file_digest(path)
-    image = open_image(path, as_displayed)
-    return digest(image.size, hashlib.sha256(image.tobytes()).hexdigest())
+    return fingerprint(path, as_displayed).digest
 
 
 def content_digests(paths: Sequence[Path], as_displayed: bool) -> list[str]:
-    def of(part: list[Path]) -> list[str]:
-        return [content_digest(path, as_displayed) for path in part]
-
-    digests: list[str] = []
-    with progress("Reading images", len(paths), "image") as bar:
-        for parts in in_threads(of, chunks(chunks(paths, 16), 16)):
-            digests += [value for part in parts for value in part]
-            bar.update(len(digests) - bar.n)
-    return digests
+    """`content_digest` of many images at once."""
+    return read_each(lambda path: content_digest(path, as_displayed), paths)
 
 
-class ImageReader:
+class ImageReader(Timed):
+    """Batches of one encoder's inputs. `seconds` is the time spent reading and encoding them."""
+
     def __init__(
         self, clip: Clip, encoder: Encoder, preprocessing: Preprocessing, as_displayed: bool
     ) -> None:
@@ -62,6 +45,9 @@ class ImageReader:
 
     def batches(self, paths: Sequence[Path], size: int, view: View = None) -> Iterator[Tensor]:
         """The encoder's output for `paths`, `size` at a time, on the backbone's device."""
+        return self._timed(self._batches(paths, size, view))
+
+    def _batches(self, paths: Sequence[Path], size: int, view: View) -> Iterator[Tensor]:
         if not self.encoder.storable:
             yield from self._pixels(chunks(paths, size), view)
             return
@@ -71,7 +57,7 @@ class ImageReader:
                 yield from self._features(slab, view, bar.update).split(size)
 
     def _features(self, paths: list[Path], view: View, advance: Callable[[int], object]) -> Tensor:
-        keys = {path: self._name(path, view)[:32] for path in paths}
+        keys = {path: self._key(path, view) for path in paths}
         found = {path: self.store.get(key) for path, key in keys.items()}
         missing = [path for path, features in found.items() if features is None]
         advance(len(paths) - len(missing))
@@ -91,10 +77,16 @@ class ImageReader:
     def _pixels(self, batches: Iterable[Sequence[Path]], view: View) -> Iterator[Tensor]:
         def load(path: Path) -> Tensor:
             rng = random.Random(self._name(path, view)) if view else None
-            return self.preprocessing.cropped(open_image(path, self.as_displayed), rng)
+            image = self.preprocessing.opened(path, self.as_displayed)
+            return self.preprocessing.cropped(image, rng)
 
         for crops in in_threads(load, batches):
             yield self.preprocessing.normalised(torch.stack(crops).to(self.clip.device))
 
     def _name(self, path: Path, view: View) -> str:
         return digest(content_digest(path, self.as_displayed), view)
+
+    def _key(self, path: Path, view: View) -> str:
+        """Images with one digest still render differently if their depths or profiles differ."""
+        image = fingerprint(path, self.as_displayed)
+        return digest(image.digest, image.peak, image.profile, view)[:32]

@@ -2,58 +2,25 @@
 
 import math
 import random
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageOps
 from torch import Tensor
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms import functional as TF
 
-from idapl.errors import IdaplError
+from idapl.data.decoding import displayed, open_image  # noqa: F401
 
-MAX_PIXELS = 120_000_000  # a 108-megapixel phone photo fits
-_UPRIGHT = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE"}
-_UPRIGHT |= {6: "ROTATE_270", 7: "TRANSVERSE", 8: "ROTATE_90"}
-
-
-def open_image(path: Path, as_displayed: bool) -> Image.Image:
-    """An RGB image: as a viewer shows it, or as CoOp reads the benchmarks (`convert` alone)."""
-    try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(path)
-        with image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            return displayed(image) if as_displayed else image.convert("RGB")
-    except Image.DecompressionBombError:
-        raise IdaplError(f"{path}: over the limit of {MAX_PIXELS:,} pixels.") from None
-    except UnidentifiedImageError:
-        raise IdaplError(f"{path}: not an image in a format that Pillow reads.") from None
-    except (OSError, ValueError, SyntaxError) as error:  # Pillow's PNG reader raises the last
-        raise IdaplError(f"{path}: {getattr(error, 'strerror', None) or error}.") from None
-
-
-def displayed(image: Image.Image) -> Image.Image:
-    """Upright, in 8-bit RGB, with white behind transparent pixels."""
-    # Not ImageOps.exif_transpose, which rewrites all the tags and fails on a malformed one.
-    image.load()  # turns a TIFF upright by itself
-    if turn := _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1)):
-        image = image.transpose(Image.Transpose[turn])
-    if image.mode.startswith("I;16"):  # `convert` would clip everything above 255 to white
-        image = Image.fromarray((np.asarray(image) / 257).round().astype(np.uint8))
-    elif image.mode in ("I", "F"):
-        raise ValueError("32-bit pixels have no agreed white level; save it with 8 or 16 bits")
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+_SHRUNK = 0.75  # with margins, the least share of its length that a side keeps
 
 
 @dataclass(frozen=True)
 class Preprocessing:
+    """All that decides which pixels an image gives."""
+
     size: int
     interpolation: str
     mean: tuple[float, ...]
@@ -61,12 +28,22 @@ class Preprocessing:
     stretch: bool = False  # squeeze the whole image into the square, in place of a centre crop
     crop_area: tuple[float, ...] | None = None  # range of a random crop's share of the image
     flip: bool = False
+    bit_depth: int = 16  # how many bits of a 16-bit file are in use
+    colour_profiles: bool = False  # convert an image with an embedded profile to sRGB
+    pad: bool = False  # fit the whole image into the square and leave the rest black
+    margins: bool = False  # augment with the whole image at a random size, shape and place
+
+    def opened(self, source: Path | Image.Image, as_displayed: bool) -> Image.Image:
+        """The image in RGB, or an IdaplError that says why it cannot be read."""
+        return open_image(source, as_displayed, self.bit_depth, self.colour_profiles)
 
     def cropped(self, image: Image.Image, rng: random.Random | None = None) -> Tensor:
         """Bytes, (size, size, 3). `rng` draws the augmentation."""
         mode, square = InterpolationMode(self.interpolation), [self.size, self.size]
         if rng and self.crop_area:
             image = TF.resize(image.crop(_random_box(image, self.crop_area, rng)), square, mode)
+        elif self.pad or (rng and self.margins):
+            image = self._framed(image, rng if self.margins else None)
         elif self.stretch:
             image = TF.resize(image, square, mode)
         else:
@@ -79,6 +56,23 @@ class Preprocessing:
         """(..., 3, size, size). Left until a batch is on its device, as bytes travel faster."""
         mean, std = torch.tensor([self.mean, self.std], device=crops.device)[..., None, None]
         return crops.movedim(-1, -3).contiguous().float().div_(255).sub_(mean).div_(std)
+
+    def _framed(self, image: Image.Image, rng: random.Random | None) -> Image.Image:
+        """The whole image inside the square: centred, or shrunk and placed by `rng`."""
+        sides = [float(self.size)] * 2
+        if self.pad:
+            sides = [side / (max(image.size) / self.size) for side in image.size]
+        if rng:
+            sides = [side * rng.uniform(_SHRUNK, 1) for side in sides]
+        width, height = (max(1, round(side)) for side in sides)
+        spare = self.size - width, self.size - height
+        left, top = (rng.randint(0, room) if rng else room // 2 for room in spare)
+        # The mean colour is zero once normalised. Black is what open_clip pads with.
+        fill = "black" if self.pad else tuple(round(255 * value) for value in self.mean)
+        square = Image.new("RGB", (self.size, self.size), fill)
+        mode = InterpolationMode(self.interpolation)
+        square.paste(TF.resize(image, [height, width], mode), (left, top))
+        return square
 
 
 def _trimmed(image: Image.Image) -> Image.Image:

@@ -17,8 +17,9 @@ from idapl import IdaplError
 from idapl.backbone.clip import load_clip
 from idapl.backbone.encoders import Pooled
 from idapl.data import images
+from idapl.data.decoding import open_image
 from idapl.data.image_reader import ImageReader
-from idapl.data.images import Preprocessing, open_image
+from idapl.data.images import Preprocessing
 from tests.support import picture
 
 PLAIN = Preprocessing(32, "bicubic", (0.4, 0.5, 0.6), (0.2, 0.3, 0.4))

@@ -9,11 +9,14 @@ from idapl.backbone.text import TokenStates
 from idapl.data.store import Store
 from idapl.support.batching import chunks
 from idapl.support.files import digest
+from idapl.support.stopwatch import Timed
 
 MEMORY = 1 << 30  # bytes of states to keep at hand; the rest are read from the store when needed
 
 
-class CaptionReader:
+class CaptionReader(Timed):
+    """Batches of encoded captions. `seconds` is the time spent encoding and fetching them."""
+
     def __init__(self, clip: Clip) -> None:
         self.clip = clip
         self.store = Store(clip.fingerprint, clip.precision, "captions")
@@ -21,6 +24,10 @@ class CaptionReader:
         self.room = MEMORY
 
     def batches(self, texts: Sequence[str], size: int) -> Iterator[TokenStates]:
+        """The states of `texts`, `size` at a time, on the backbone's device."""
+        return self._timed(self._batches(texts, size))
+
+    def _batches(self, texts: Sequence[str], size: int) -> Iterator[TokenStates]:
         for batch in chunks(texts, size):
             states = self._states(batch)
             lengths = torch.tensor([len(state) for state in states], device=self.clip.device)

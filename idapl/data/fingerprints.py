@@ -1,0 +1,74 @@
+"""What identifies an image, whatever its file is called. Each file is read for it once."""
+
+import functools
+import hashlib
+import stat
+import zlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from PIL import Image
+
+from idapl.data.decoding import decoded, depth_holding, displayed, peak_value
+from idapl.errors import IdaplError
+from idapl.support.batching import chunks, in_threads
+from idapl.support.files import digest, file_digest
+from idapl.support.progress import progress
+
+THUMBNAIL = 16  # pixels a side
+
+T = TypeVar("T")
+
+
+class Fingerprint(NamedTuple):
+    """Of a benchmark's file only the digest is taken, from its bytes."""
+
+    digest: str  # of the pixels as displayed, before any colour profile
+    thumbnail: bytes = b""  # in grey
+    colour: bytes = b""  # the mean red, green and blue
+    peak: int | None = None  # the brightest pixel, if the file has 16 bits
+    profile: int | None = None  # a checksum of its colour profile
+    several_pages: bool = False
+
+
+def fingerprint(path: Path, as_displayed: bool = True) -> Fingerprint:
+    """Remembered until the file changes."""
+    try:
+        status = path.stat()
+        if not stat.S_ISREG(status.st_mode):
+            raise IdaplError(f"{path}: not a file.")
+        version = status.st_size, status.st_ctime_ns, status.st_mtime_ns
+        return _fingerprint(path, as_displayed, version)
+    except OSError as error:
+        raise IdaplError(f"{path}: {error.strerror}.") from None
+
+
+def read_each(read: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
+    """`read` of every image, in threads and with a progress bar."""
+    results: list[T] = []
+    with progress("Reading images", len(paths), "image") as bar:
+        for parts in in_threads(lambda part: [*map(read, part)], chunks(chunks(paths, 16), 16)):
+            results += [value for part in parts for value in part]
+            bar.update(len(results) - bar.n)
+    return results
+
+
+@functools.cache
+def _fingerprint(path: Path, as_displayed: bool, _version: tuple[int, ...]) -> Fingerprint:
+    if not as_displayed:
+        return Fingerprint(file_digest(path))
+    with decoded(path) as original:
+        peak, profile = peak_value(original), original.info.get("icc_profile")
+        # At its own depth, so that dark 16-bit images do not all round to the same black.
+        image = displayed(original, depth_holding(peak or 0))
+        small = image.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BILINEAR, reducing_gap=8)
+        return Fingerprint(
+            digest=digest(image.size, hashlib.sha256(image.tobytes()).hexdigest()),
+            thumbnail=small.convert("L").tobytes(),
+            colour=small.reduce(THUMBNAIL).tobytes(),
+            peak=peak,
+            profile=zlib.crc32(profile) if profile else None,
+            # A phone's JPEG has further frames too, but they are previews and depth maps.
+            several_pages=original.format != "MPO" and getattr(original, "is_animated", False),
+        )
