@@ -13,24 +13,34 @@ official:
 multi_label: true
 captions_of_own_images: true
 files:
-  - paths: [COCO/annotations/instances_train2014.json, COCO/annotations/instances_val2014.json]
+  - paths: [COCO/annotations/instances_val2014.json]
     sources:
       - url: http://images.cocodataset.org/annotations/annotations_trainval2014.zip
         archive: zip
+        entries: [annotations/instances_val2014.json]
+  - paths: [COCO/annotations/instances_train2014.json]
+    train_only: true
+    sources:
+      - url: http://images.cocodataset.org/annotations/annotations_trainval2014.zip
+        archive: zip
+        entries: [annotations/instances_train2014.json]
   - paths: [COCO/val2014]
     sources:
       - url: http://images.cocodataset.org/zips/val2014.zip
         archive: zip
+        entries: [val2014]
   - paths: [COCO/train2014]
     train_only: true
     sources:
       - url: http://images.cocodataset.org/zips/train2014.zip
         archive: zip
+        entries: [train2014]
 captions:
   paths: [COCO/annotations/captions_train2017.json]
   sources:
     - url: http://images.cocodataset.org/annotations/annotations_trainval2017.zip
       archive: zip
+      entries: [annotations/captions_train2017.json]
 synonyms:
   paths: [tai-dpt/synonyms_COCO.txt]
   sources:

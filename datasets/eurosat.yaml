@@ -22,9 +22,11 @@ files:
       - url: https://huggingface.co/datasets/torchgeo/eurosat/resolve/c877bcd43f099cd0196738f714544e355477f3fd/EuroSAT.zip
         checksum: md5:c8fa014336c82ac7804f0398fcb19387
         archive: zip
+        entries: ['2750']
       - url: http://madm.dfki.de/files/sentinel/EuroSAT.zip
         checksum: md5:c8fa014336c82ac7804f0398fcb19387
         archive: zip
+        entries: ['2750']
 descriptions:
   paths: [gpt4_data/eurosat.pt]
   sources:

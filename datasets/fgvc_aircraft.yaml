@@ -19,6 +19,12 @@ files:
     sources:
       - url: https://www.robots.ox.ac.uk/~vgg/data/fgvc-aircraft/archives/fgvc-aircraft-2013b.tar.gz
         archive: tar
+        entries:
+          - fgvc-aircraft-2013b/data/images
+          - fgvc-aircraft-2013b/data/variants.txt
+          - fgvc-aircraft-2013b/data/images_variant_train.txt
+          - fgvc-aircraft-2013b/data/images_variant_val.txt
+          - fgvc-aircraft-2013b/data/images_variant_test.txt
 descriptions:
   paths: [gpt4_data/fgvc_aircraft.pt]
   sources:

@@ -10,21 +10,15 @@ official:
 multi_label: true
 captions_per_class: 1000
 files:
-  - paths: [NUSWIDE/Flickr]
-    help: NUS-WIDE publishes Flickr links, not images. Put a copy of the images there, in the folders
-      that the image lists name.
-  - paths: [NUSWIDE/Concepts81.txt]
-    sources:
-      - url: https://lms.comp.nus.edu.sg/wp-content/uploads/2019/research/nuswide/ConceptsList.zip
-        archive: zip
-  - paths: [NUSWIDE/ImageList/TrainImagelist.txt, NUSWIDE/ImageList/TestImagelist.txt]
-    sources:
-      - url: https://lms.comp.nus.edu.sg/wp-content/uploads/2019/research/nuswide/ImageList.zip
-        archive: zip
-  - paths: [NUSWIDE/TrainTestLabels]
-    sources:
-      - url: https://lms.comp.nus.edu.sg/wp-content/uploads/2019/research/nuswide/Groundtruth.zip
-        archive: zip
+  - paths:
+      - NUSWIDE/Flickr
+      - NUSWIDE/Concepts81.txt
+      - NUSWIDE/ImageList/TrainImagelist.txt
+      - NUSWIDE/ImageList/TestImagelist.txt
+      - NUSWIDE/TrainTestLabels
+    help: NUS-WIDE's site is gone, so it needs your copy. The lists come from ConceptsList.zip,
+      ImageList.zip and Groundtruth.zip. The images go under Flickr, in the folders that the image
+      lists name.
 captions:
   paths: [OpenImages/captions/open_images_train_v6_captions.jsonl]
   sources:

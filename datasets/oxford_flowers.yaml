@@ -22,6 +22,7 @@ files:
       - url: https://www.robots.ox.ac.uk/~vgg/data/flowers/102/102flowers.tgz
         checksum: md5:52808999861908f626f3c1f4e79d11fa
         archive: tar
+        entries: [jpg]
 descriptions:
   paths: [gpt4_data/oxford_flowers.pt]
   sources:

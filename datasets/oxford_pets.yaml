@@ -22,6 +22,7 @@ files:
       - url: https://www.robots.ox.ac.uk/~vgg/data/pets/data/images.tar.gz
         checksum: md5:5c4f3ee8e5d25df40f4fd59a7f44e54c
         archive: tar
+        entries: [images]
 descriptions:
   paths: [gpt4_data/oxford_pets.pt]
   sources:

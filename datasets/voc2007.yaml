@@ -28,6 +28,7 @@ captions:
   sources:
     - url: http://images.cocodataset.org/annotations/annotations_trainval2017.zip
       archive: zip
+      entries: [annotations/captions_train2017.json]
 synonyms:
   paths: [tai-dpt/synonyms_COCO.txt]
   sources:

@@ -8,12 +8,14 @@ from tabulate import tabulate
 
 from idapl.data.benchmarks.cards import Card, card_of, cards
 from idapl.data.benchmarks.downloads import ensure_file, missing, missing_file
+from idapl.data.benchmarks.voc_repair import repair
 from idapl.errors import IdaplError
 from idapl.support.files import data_root
 from idapl.support.logs import Console, logging_to
 
 
 def data(options: Namespace) -> int:
+    """Returns the exit code: 1 if anything is missing."""
     root = data_root(options.root)
     if options.action == "list":
         print(tabulate([_row(card, root) for card in cards().values()], headers="keys"))
@@ -27,12 +29,17 @@ def data(options: Namespace) -> int:
 
 def _row(card: Card, root: Path) -> dict[str, object]:
     absent = [download for download in card.files if missing(download, root)]
-    by_hand = any(not download.sources for download in absent)
+    if not absent:
+        state = "present"
+    elif all(download.sources for download in absent):
+        state = "to download"
+    else:
+        state = "needs your copy"
     return {
         "Name": card.id,
         "Classes": card.official["classes"],
         "Test images": card.official["test"],
-        f"In {root}": "needs your copy" if by_hand else "to download" if absent else "present",
+        f"In {root}": state,
         "Credit": card.credit,
     }
 
@@ -43,6 +50,8 @@ def _check(card: Card, root: Path, download: bool) -> bool:
 
     extras = [extra for extra in (card.descriptions, card.synonyms, card.captions) if extra]
     if download:
+        for file in repair(card, root):
+            print(f"Repaired {file}")
         load_benchmark(card, root)
         for extra in extras:
             ensure_file(extra, root)

@@ -1,72 +1,20 @@
 """Downloads, against a server on the loopback interface."""
 
-import contextlib
-import hashlib
-import io
+import errno
 import os
-import tarfile
-import threading
+import random
+import stat
 import zipfile
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+import gdown
 import pytest
 
 from idapl import IdaplError
 from idapl.data.benchmarks.cards import Download
 from idapl.data.benchmarks.downloads import ensure, ensure_file
+from tests.data.server import source, tarred, zipped
 
-
-class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        content, span = self.server.files.get(self.path), self.headers.get("Range")
-        self.server.requests.append((self.path, span))
-        if content is None:
-            self.send_error(404)
-            return
-        start = int(span.removeprefix("bytes=").rstrip("-")) if span else 0
-        self.send_response(206 if span else 200)
-        self.send_header("Content-Length", str(len(content) - start))
-        if span:
-            self.send_header("Content-Range", f"bytes {start}-{len(content) - 1}/{len(content)}")
-        self.end_headers()
-        with contextlib.suppress(ConnectionError):
-            self.wfile.write(content[start : self.server.cut])
-
-    def log_message(self, *_):
-        pass
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.files, server.requests, server.cut = {}, [], None
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
-
-
-def source(server, name, content=None, **more):
-    if content is not None:
-        server.files[f"/{name}"] = content
-        more.setdefault("checksum", f"md5:{hashlib.md5(content).hexdigest()}")
-    return {"url": f"http://127.0.0.1:{server.server_port}/{name}", **more}
-
-
-def tarred(files):
-    with tarfile.open(fileobj=(content := io.BytesIO()), mode="w:gz") as archive:
-        for name, data in files.items():
-            entry = tarfile.TarInfo(name)
-            entry.size = len(data)
-            archive.addfile(entry, io.BytesIO(data))
-    return content.getvalue()
-
-
-def zipped(files):
-    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return content.getvalue()
+CONTENT = random.Random(0).randbytes(3 << 20)
 
 
 def test_mirrors_are_tried_until_one_has_the_right_content(server, tmp_path):
@@ -74,7 +22,7 @@ def test_mirrors_are_tried_until_one_has_the_right_content(server, tmp_path):
         source(server, "gone"),
         source(server, "altered", b"wrong", checksum="md5:0"),
         source(server, "broken", b"no archive", archive="zip"),
-        source(server, "good", tarred({"deep/er/images/a.jpg": b"right"}), archive="tar"),
+        source(server, "good", tarred({"./set/images/a.jpg": b"right"}), archive="tar"),
         source(server, "spare", b""),
     ]
     for _ in range(2):
@@ -84,41 +32,120 @@ def test_mirrors_are_tried_until_one_has_the_right_content(server, tmp_path):
 
 
 def test_a_broken_download_resumes(server, tmp_path):
-    content = os.urandom(3 << 20)
-    download = Download(["big.bin"], [source(server, "big", content)])
+    download = Download(["big.bin"], [source(server, "big", CONTENT)])
     server.cut = 2 << 20
     with pytest.raises(IdaplError, match="Missing: .*big.bin"):
         ensure(download, tmp_path)
     server.cut = None
     ensure(download, tmp_path)
-    assert (tmp_path / "big.bin").read_bytes() == content
+    assert (tmp_path / "big.bin").read_bytes() == CONTENT
     assert int(server.requests[-1][1].removeprefix("bytes=").rstrip("-")) >= 1 << 20
 
 
-def test_an_archive_inside_an_archive(server, tmp_path):
-    content = zipped({"c/inner.tgz": tarred({"objects/a": b"1"}), "__MACOSX/objects/x": b""})
-    ensure(
-        Download(["c/objects"], [source(server, "c", content, archive="zip", inner="inner.tgz")]),
-        tmp_path,
-    )
-    assert [path.name for path in (tmp_path / "c/objects").iterdir()] == ["a"]
+def test_a_connection_that_keeps_breaking_is_retried(server, tmp_path):
+    server.at_a_time = 1 << 20
+    ensure(Download(["big.bin"], [source(server, "big", CONTENT)]), tmp_path)
+    assert (tmp_path / "big.bin").read_bytes() == CONTENT
 
 
-def test_two_archives_can_share_their_folders(server, tmp_path):
-    for part in ("train", "test"):
-        content = tarred({f"kit/images/{part}.jpg": b"", f"kit/a/b/c/{part}.txt": b""})
-        sources = [source(server, part, content, archive="tar", merge="kit")]
-        ensure(Download([f"kit/a/b/c/{part}.txt"], sources), tmp_path)
-    assert len(list((tmp_path / "kit").rglob("*.*"))) == 4
+def test_a_server_that_cannot_resume_is_asked_for_the_whole_file(server, tmp_path):
+    download = Download(["big.bin"], [source(server, "big", CONTENT)])
+    server.cut, server.resumes = 2 << 20, False
+    with pytest.raises(IdaplError, match="Missing"):
+        ensure(download, tmp_path)
+    server.cut = None
+    ensure(download, tmp_path)
+    assert (tmp_path / "big.bin").read_bytes() == CONTENT
+    assert {path.name for path in (tmp_path / ".downloads").iterdir()} <= {"lock"}
+
+
+def test_a_colleagues_partial_file_is_not_in_the_way(server, tmp_path, monkeypatch):
+    download = Download(["big.bin"], [source(server, "big", CONTENT)])
+    server.cut = 2 << 20
+    with pytest.raises(IdaplError, match="Missing"):
+        ensure(download, tmp_path)
+    server.cut = None
+    monkeypatch.setattr(os, "access", lambda path, mode: not str(path).endswith(".part"))
+    ensure(download, tmp_path)
+    assert server.requests[-1] == ("/big", None)
+
+
+@pytest.mark.parametrize(("pack", "kind"), [(tarred, "tar"), (zipped, "zip")])
+def test_a_damaged_archive_without_a_checksum_is_fetched_again(server, tmp_path, pack, kind):
+    files = {"images/a": b"plain text " * 200, "images/b": CONTENT[:2000]}
+    whole = pack(files)
+    for place in range(40, len(whole), 97):
+        root = tmp_path / str(place)
+        damaged = whole[:place] + bytes([whole[place] ^ 0xFF]) + whole[place + 1 :]
+        download = Download(["images"], [source(server, "a", damaged, archive=kind, checksum="")])
+        try:
+            ensure(download, root)  # some bytes of an archive mean nothing
+        except IdaplError:
+            server.files["/a"] = whole
+            ensure(download, root)
+        assert {name: (root / name).read_bytes() for name in files} == files
+
+
+@pytest.mark.parametrize(("checked", "kept"), [({}, 1), ({"checksum": ""}, 0)])
+def test_a_namesake_never_stands_in_for_an_entry(server, tmp_path, checked, kept):
+    content = zipped({"other/list.txt": b"", "list.txt": b"", "more/main/list.txt": b""})
+    sources = [source(server, "a", content, archive="zip", **checked)]
+    with pytest.raises(IdaplError, match="holds no main/list.txt"):
+        ensure(Download(["main/list.txt"], sources), tmp_path)
+    assert sum(map(zipfile.is_zipfile, (tmp_path / ".downloads").iterdir())) == kept
+
+
+@pytest.mark.parametrize("umask", [0o002, 0o022, 0o077])
+def test_permissions_follow_the_umask(server, tmp_path, umask):
+    sources = {
+        "plain/a": source(server, "plain", b"text"),
+        "zip": source(server, "zip", zipped({"zip/in/a": b""}), archive="zip"),
+        "tar": source(server, "tar", tarred({"tar/in/a": b""}), archive="tar"),
+        "kit/a": source(
+            server, "kit", tarred({"kit/a": b"", "kit/in/b": b""}), archive="tar", merge="kit"
+        ),
+    }
+    before = os.umask(umask)
+    try:
+        for path, mirror in sources.items():
+            ensure(Download([path], [mirror]), tmp_path)
+    finally:
+        os.umask(before)
+    modes = {(path.is_dir(), stat.S_IMODE(path.stat().st_mode)) for path in tmp_path.rglob("*")}
+    assert modes == {(True, 0o777 & ~umask), (False, 0o666 & ~umask)}
+
+
+def failing(error):
+    def fail(*_, **__):
+        raise error
+
+    return fail
+
+
+def test_drives_own_words_are_shown(server, tmp_path, monkeypatch):
+    quota = gdown.exceptions.FileURLRetrievalError("Failed:\n\n\tToo many users have\n\tviewed it")
+    monkeypatch.setattr(gdown, "download", failing(quota))
+    with pytest.raises(IdaplError, match="Too many users have viewed it"):
+        ensure(Download(["a"], [source(server, "a")]), tmp_path)
+
+
+@pytest.mark.parametrize("step", [(gdown, "download"), (zipfile.ZipFile, "extractall")])
+def test_a_full_disk_is_named_and_blames_no_mirror(server, tmp_path, monkeypatch, step):
+    sources = [source(server, name, zipped({"a": b"1"}), archive="zip") for name in ("one", "two")]
+    with monkeypatch.context() as patch:
+        patch.setattr(*step, failing(OSError(errno.ENOSPC, "No space left on device")))
+        with pytest.raises(IdaplError, match=f"under {tmp_path}: No space left on device"):
+            ensure(Download(["a"], sources), tmp_path)
+    ensure(Download(["a"], sources), tmp_path)
+    assert {path for path, _ in server.requests} == {"/one"}
 
 
 @pytest.mark.parametrize(("pack", "kind"), [(tarred, "tar"), (zipped, "zip")])
 def test_an_archive_cannot_write_outside_its_folder(server, tmp_path, pack, kind):
-    content = pack({"../../escaped": b"", "../../../escaped": b""})
+    content = pack({"../../escaped": b"", "images/../../../escaped": b""})
+    download = Download(["images", "absent"], [source(server, "bad", content, archive=kind)])
     with pytest.raises(IdaplError, match="Missing"):
-        ensure(
-            Download(["images"], [source(server, "bad", content, archive=kind)]), tmp_path / "root"
-        )
+        ensure(download, tmp_path / "root")
     assert not list(tmp_path.rglob("escaped"))
 
 

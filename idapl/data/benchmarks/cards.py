@@ -12,16 +12,32 @@ from idapl.support.files import shipped
 
 
 @dataclass(frozen=True)
+class Source:
+    """One address of a download."""
+
+    url: str
+    checksum: str = ""  # as "md5:…" or "sha256:…"
+    archive: str = ""  # "zip" or "tar", unless it is the file itself
+    # Where the archive has each of the download's paths; by default, at those very paths.
+    entries: list[str] = field(default_factory=list)
+    inner: str = ""  # a tar inside the archive, which holds the entries
+    merge: str = ""  # a folder of the archive to add, whole, to the root's folder of that name
+
+
+@dataclass(frozen=True)
 class Download:
-    paths: list[str]  # what it provides, relative to the data root
-    # Mirrors, in order: each has a `url`, and may have a `checksum` and an `archive` type.
-    sources: list[dict[str, str]] = field(default_factory=list)
+    """Files and folders that come together."""
+
+    paths: list[str]  # relative to the data root
+    sources: list[Source] = field(default_factory=list)  # mirrors, in the order to try them
     help: str = ""  # how to get it by hand
     train_only: bool = False  # whether the card's other parts can be read without it
 
 
 @dataclass(frozen=True)
 class Card:
+    """One benchmark: its layout, its official split and where to get it."""
+
     id: str  # the file's name, as in CoOp's configs/datasets
     name: str  # as in Dassl's registry
     credit: str
@@ -46,14 +62,20 @@ class Card:
 
 @functools.cache
 def cards() -> dict[str, Card]:
+    """Every card, by its id."""
     found = {}
     for path in sorted(shipped("datasets").glob("*.yaml")):
         fields = yaml.safe_load(path.read_text(encoding="utf-8"))
-        fields["files"] = [Download(**entry) for entry in fields["files"]]
+        fields["files"] = [_download(entry) for entry in fields["files"]]
         for key in fields.keys() & {"descriptions", "captions", "synonyms"}:
-            fields[key] = Download(**fields[key])
+            fields[key] = _download(fields[key])
         found[path.stem] = Card(id=path.stem, **fields)
     return found
+
+
+def _download(fields: dict[str, Any]) -> Download:
+    sources = [Source(**source) for source in fields.pop("sources", ())]
+    return Download(sources=sources, **fields)
 
 
 def find_card(name: str) -> Card | None:
@@ -63,6 +85,7 @@ def find_card(name: str) -> Card | None:
 
 
 def card_of(name: str) -> Card:
+    """As `find_card`, but an unknown name is an error."""
     if card := find_card(name):
         return card
     raise unknown("data set", name, cards())

@@ -2,24 +2,31 @@
 
 import logging
 import os
-import shutil
-import tarfile
-import tempfile
-import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from filelock import FileLock
 
-from idapl.data.benchmarks.cards import Card, Download
+from idapl.data.benchmarks.cards import Card, Download, Source
+from idapl.data.benchmarks.installing import UnusableFile, install, is_disk_error
 from idapl.errors import IdaplError
-from idapl.support.files import cache_folder, digest, file_digest
+from idapl.support.files import cache_folder, digest
 
 logger = logging.getLogger(__name__)
 TIMEOUT = (4, 30)  # seconds to connect, and to wait for more bytes
+RETRIES = 3  # for each mirror, after a broken connection
 
 
 def missing(download: Download, root: Path) -> list[Path]:
+    """Those of its paths that the root lacks."""
     return [root / path for path in download.paths if not (root / path).exists()]
+
+
+def missing_file(download: Download, root: Path) -> list[Path]:
+    """As `missing`, for what `ensure_file` may have left in the cache."""
+    if not missing(download, cache_folder() / "downloads"):
+        return []
+    return missing(download, root)
 
 
 def is_present(card: Card, root: Path, with_train: bool = True) -> bool:
@@ -27,26 +34,24 @@ def is_present(card: Card, root: Path, with_train: bool = True) -> bool:
     return not any(missing(download, root) for download in card.downloads(with_train))
 
 
-def ensure(download: Download, root: Path) -> None:
+def ensure(download: Download, root: Path, others: Sequence[Download] = ()) -> None:
+    """Tries its mirrors in turn. What `others` lack is taken too, if the same archive has it."""
     if not missing(download, root):
         return
     failures: list[str] = []
     if download.sources:
         try:
-            failures = _try_mirrors(download, root)
+            failures = _try_mirrors(download, root, others)
         except OSError as error:
-            failures = [f"cannot write under {root}: {error.strerror}"]
+            raise IdaplError(
+                f"Cannot write {', '.join(download.paths)} under {root}: {error.strerror or error}."
+            ) from None
     if absent := missing(download, root):
         tried = "".join(f"\n  Failed: {failure}" for failure in failures)
         advice = (
             download.help or "Download it in a browser, unpack it if need be, and put it there."
         )
         raise IdaplError(f"Missing: {', '.join(map(str, absent))}{tried}\n  {advice}")
-
-
-def missing_file(download: Download, root: Path) -> list[Path]:
-    """As `missing`, for what `ensure_file` may have left in the cache."""
-    return missing(download, cache_folder() / "downloads") and missing(download, root)
 
 
 def ensure_file(download: Download, root: Path) -> Path:
@@ -59,70 +64,71 @@ def ensure_file(download: Download, root: Path) -> Path:
     return root / download.paths[0]
 
 
-def _try_mirrors(download: Download, root: Path) -> list[str]:
-    import gdown  # slow to import, and seldom needed
-
+def _try_mirrors(download: Download, root: Path, others: Sequence[Download]) -> list[str]:
+    """Returns why each mirror failed. Trouble with the disk is raised, as no mirror would help."""
     scratch = root / ".downloads"  # partial files wait here, so that a repeat resumes
     scratch.mkdir(parents=True, exist_ok=True)
     failures = []
-    with FileLock(scratch / "lock"):
+    # Whoever may write to the folder may take its lock.
+    with FileLock(scratch / "lock", mode=scratch.stat().st_mode & 0o666):
         for source in download.sources:
             if not missing(download, root):
                 break
-            url, file = source["url"], scratch / digest(source["url"])[:16]
-            logger.info(f"Downloading {url}")
+            file = scratch / digest(source.url)[:16]
             try:
-                gdown.download(url, str(file), resume=True, use_cookies=False, timeout=TIMEOUT)
-            except (OSError, gdown.DownloadError) as error:  # requests raises OSErrors
-                status = getattr(getattr(error, "response", None), "status_code", None)
-                failures.append(f"{url} ({f'HTTP {status}' if status else type(error).__name__})")
-                continue
-            try:
-                _install(file, source, root, missing(download, root))
-            except (IdaplError, tarfile.TarError, zipfile.BadZipFile, EOFError) as error:
-                failures.append(f"{url} ({error})")
-            file.unlink(missing_ok=True)
+                _fetch(source.url, file)
+                install(file, source, root, _wanted(source, [download, *others], root))
+            except UnusableFile as error:
+                failures.append(f"{source.url} ({error})")
+                file.unlink(missing_ok=True)
+            except IdaplError as error:
+                failures.append(f"{source.url} ({error})")
+            else:
+                file.unlink()
     return failures
 
 
-def _install(file: Path, source: dict[str, str], root: Path, targets: list[Path]) -> None:
-    if "checksum" in source:
-        algorithm, expected = source["checksum"].split(":")
-        if file_digest(file, algorithm) != expected:
-            raise IdaplError("wrong checksum")
-    with tempfile.TemporaryDirectory(dir=file.parent) as unpacked:
-        if "archive" in source:
-            _unpack(file, source["archive"], Path(unpacked))
-            if "inner" in source:  # Caltech's zip holds a tar
-                _unpack(_find(Path(unpacked), source["inner"]), "tar", Path(unpacked))
-            if "merge" in source:  # VOC's archives share their folders; the targets come last
-                shared = _find(Path(unpacked), source["merge"])
-                last = shutil.ignore_patterns(*(target.name for target in targets))
-                shutil.copytree(shared, root / shared.name, ignore=last, dirs_exist_ok=True)
-        for target in targets:
-            name = source.get("folder", target.name)
-            found = _find(Path(unpacked), name) if "archive" in source else file
-            target.parent.mkdir(parents=True, exist_ok=True)
-            # The first move may have to copy between disks; the second is all or nothing.
-            draft = target.with_name(f".{target.name}.partial")
-            shutil.rmtree(draft, ignore_errors=True)
-            Path(shutil.move(found, draft)).replace(target)
+def _wanted(source: Source, downloads: Sequence[Download], root: Path) -> dict[Path, str]:
+    """For each missing path that the file at this address provides, its path in the archive."""
+    wanted = {}
+    for download in downloads:
+        for other in download.sources:
+            if other.url == source.url:
+                entries = other.entries or download.paths
+                for path, entry in zip(download.paths, entries, strict=True):
+                    wanted[root / path] = entry
+    return {target: entry for target, entry in wanted.items() if not target.exists()}
 
 
-def _unpack(file: Path, kind: str, folder: Path) -> None:
-    logger.info("Unpacking")
-    if kind == "zip":
-        with zipfile.ZipFile(file) as zipped:
-            zipped.extractall(folder)  # drops "..", drives and roots, and makes no links
-    else:
-        with tarfile.open(file) as tarred:
-            tarred.extractall(folder, filter="data")
+def _fetch(url: str, file: Path) -> None:
+    import gdown  # slow to import, and seldom needed
+
+    def attempt() -> None:
+        gdown.download(
+            url, str(file), resume=True, use_cookies=False, timeout=TIMEOUT, retries=RETRIES
+        )
+
+    logger.info(f"Downloading {url}")
+    for leftover in _leftovers(file):
+        if not os.access(leftover, os.R_OK | os.W_OK):  # a colleague's: gdown makes them private
+            leftover.unlink()
+    try:
+        try:
+            attempt()
+        except gdown.DownloadError as error:
+            if "byte range" not in str(error):  # gdown has no class for this failure
+                raise
+            logger.info("The server cannot resume a download. Starting again.")
+            for leftover in _leftovers(file):
+                leftover.unlink()
+            attempt()
+    except (OSError, gdown.DownloadError) as error:  # requests raises OSErrors
+        if is_disk_error(error):
+            raise
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        raise IdaplError(f"HTTP {status}" if status else " ".join(str(error).split())) from None
 
 
-def _find(folder: Path, name: str) -> Path:
-    """The shallowest entry of that name, since mirrors nest their folders differently."""
-    for depth in range(6):
-        for path in sorted(folder.glob("*/" * depth + name)):
-            if "__MACOSX" not in path.parts:
-                return path
-    raise IdaplError(f"the archive holds no {name}")
+def _leftovers(file: Path) -> list[Path]:
+    """Of earlier attempts. gdown's partial files start with the whole one's name."""
+    return list(file.parent.glob(f"{file.name}*"))

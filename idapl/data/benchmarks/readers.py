@@ -11,6 +11,8 @@ from idapl.support.files import read_json, read_text
 
 @dataclass
 class Listing:
+    """What a reader finds: the classes, and the images of each part."""
+
     names: dict[str, str]  # key to name, in label order
     parts: dict[str, list[Sample]]
     family: dict[str, str] = field(default_factory=dict)
@@ -86,6 +88,7 @@ def voc(root: Path, folder: str, classes: list[str]) -> Listing:
 
 
 def coco(root: Path, folder: str, parts: dict[str, str]) -> Listing:
+    """COCO's `instances_*.json`. Classes go by their ids; an image may have none."""
     samples = {}
     for part, name in parts.items():
         content = read_json(root / folder / "annotations" / f"instances_{name}.json")
@@ -102,6 +105,7 @@ def coco(root: Path, folder: str, parts: dict[str, str]) -> Listing:
 
 
 def nus_wide(root: Path, folder: str) -> Listing:
+    """NUS-WIDE: a list of images for each part, and a column of flags for each concept."""
     base, parts = root / folder, {}
     concepts = _lines(base / "Concepts81.txt")
     for part in ("Train", "Test"):

@@ -7,6 +7,7 @@ from idapl.categories import Category
 from idapl.data.benchmarks.cards import Card
 from idapl.data.benchmarks.downloads import ensure
 from idapl.data.benchmarks.readers import READERS, Listing
+from idapl.data.benchmarks.voc_repair import require_undamaged
 from idapl.data.dataset import Dataset
 from idapl.support.files import digest
 
@@ -23,7 +24,8 @@ def load_benchmark(card: Card, root: Path, with_train: bool = True) -> Dataset:
         expected = _without_train(expected)
     # What has no source fails at once, so it goes before any long download.
     for download in sorted(downloads, key=lambda download: bool(download.sources)):
-        ensure(download, root)
+        ensure(download, root, card.files)
+    require_undamaged(card, root)
     listing = READERS[card.reader](root, **layout)
     found = summary(listing, with_digest="digest" in expected)
 
