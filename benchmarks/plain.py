@@ -23,12 +23,13 @@ def plain_clip(clip):
     model.load_state_dict(weights.tensors)
     model.to(clip.device)
     image = PlainImage(model.visual) if isinstance(clip.image, VisionTransformer) else clip.image
-    return dataclasses.replace(clip, text=PlainText(model), image=image)
+    return dataclasses.replace(clip, text=PlainText(model, clip.text), image=image)
 
 
 class PlainText(TextTower):
-    def __init__(self, model):
+    def __init__(self, model, ours):
         nn.Module.__init__(self)
+        self.tokenizer, self.start, self.end = ours.tokenizer, ours.start, ours.end
         self.model, self.words = model, model.token_embedding.weight.data
         self.blocks, self.projection = model.transformer.resblocks, nn.Linear(1, 1)
         self.projection.weight = nn.Parameter(model.text_projection.T, requires_grad=False)

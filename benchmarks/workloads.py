@@ -9,7 +9,7 @@ import safetensors.torch
 import torch
 from PIL import Image
 
-from idapl.backbone.weights import OPENAI
+from idapl.backbone.names import OPENAI
 from idapl.data.benchmarks.cards import card_of
 
 MAKES = ("Acura RL", "BMW M3", "Chevrolet Silverado 1500", "Dodge Ram Pickup", "Ford F-150")

@@ -11,7 +11,6 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from idapl.backbone.text import tokenizer
 from idapl.categories import Category, resolve
 from idapl.data.dataset import Dataset
 from idapl.data.descriptions import described
@@ -134,7 +133,7 @@ class Classifier:
         method = self._single().method
         return {
             name: [
-                [tokenizer().decode([token], stop_at_eos=False).strip() for token in nearest]
+                [method.clip.text.decode([token]) for token in nearest]
                 for part in vectors.split(256)
                 for nearest in torch.cdist(part, method.clip.text.words)
                 .topk(count, largest=False)

@@ -10,13 +10,17 @@ import open_clip
 import torch
 from torch import Tensor, nn
 
+from idapl.backbone.description import BackboneDescription, describe_backbone
 from idapl.backbone.image import ImageTower, ResNet, VisionTransformer
+from idapl.backbone.names import absolute_name
 from idapl.backbone.text import TextTower
-from idapl.backbone.weights import Weights, absolute_name, find_weights
+from idapl.backbone.weights import Weights, find_weights
 from idapl.errors import IdaplError
 from idapl.support.files import digest
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
+_PLAIN_MODEL = {"embed_dim", "vision_cfg", "text_cfg", "quick_gelu"}
+_PLAIN_TEXT = {"context_length", "vocab_size", "width", "heads", "layers", "mlp_ratio"}
 _PLAIN_VISION = {"image_size", "layers", "width", "patch_size", "head_width", "mlp_ratio"}
 
 
@@ -24,13 +28,13 @@ _PLAIN_VISION = {"image_size", "layers", "width", "patch_size", "head_width", "m
 class Clip:
     name: str
     fingerprint: str  # of the weights, wherever they came from
+    image_fingerprint: str
+    description: BackboneDescription
     text: TextTower
     image: VisionTransformer | ResNet | ImageTower
     logit_scale: float
+    logit_bias: float
     feature_width: int
-    image_size: int
-    mean: tuple[float, ...]
-    std: tuple[float, ...]
     device: torch.device
     precision: str
 
@@ -43,6 +47,11 @@ class Clip:
 @functools.lru_cache(maxsize=2)  # the runs of one process share it; an ensemble needs two
 def load_clip(name: str, device: str = "cpu", precision: str = "fp32") -> Clip:
     weights = find_weights(name)
+    if (
+        set(weights.architecture) - _PLAIN_MODEL
+        or set(weights.architecture["text_cfg"]) - _PLAIN_TEXT
+    ):
+        raise IdaplError(f"The text tower of {name} is not supported: it differs from CLIP's.")
     model = _build(name, weights)
     vision, dtype = weights.architecture["vision_cfg"], DTYPES[precision]
     fingerprint = _fingerprint(model, weights.architecture.get("quick_gelu", False))
@@ -56,13 +65,13 @@ def load_clip(name: str, device: str = "cpu", precision: str = "fp32") -> Clip:
     return Clip(
         name=absolute_name(name),
         fingerprint=fingerprint,
+        image_fingerprint=_fingerprint(model.visual, weights.architecture.get("quick_gelu", False)),
         text=TextTower(model, dtype).to(device),
         image=image.to(device),
         logit_scale=model.logit_scale.exp().item(),
         feature_width=model.embed_dim,
-        image_size=vision["image_size"],
-        mean=tuple(weights.preprocessing.get("mean", open_clip.OPENAI_DATASET_MEAN)),
-        std=tuple(weights.preprocessing.get("std", open_clip.OPENAI_DATASET_STD)),
+        logit_bias=0.0,
+        description=describe_backbone(name),
         device=torch.device(device),
         precision=precision,
     )

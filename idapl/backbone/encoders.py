@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from idapl.backbone.clip import Clip
-from idapl.errors import IdaplError
+from idapl.backbone.description import Capability
 
 
 class Encoder(nn.Module):
@@ -38,10 +38,7 @@ class Dense(Encoder):
     slab = 256
 
     def __init__(self, clip: Clip) -> None:
-        if not hasattr(clip.image, "dense"):
-            raise IdaplError(
-                f"Dense features need a ResNet or a plain ViT; {clip.name} is neither."
-            )
+        clip.description.require([Capability.REGIONS], "Dense scoring")
         super().__init__(clip)
 
     def forward(self, pixels: Tensor) -> Tensor:

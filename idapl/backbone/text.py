@@ -1,6 +1,5 @@
 """CLIP's text tower, run on packed rows."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,15 +14,7 @@ from idapl.backbone.linear import projection
 from idapl.backbone.packing import PASS_TOKENS, Packed, Rows, Tokens, slot
 from idapl.errors import IdaplError
 
-START, END = 49406, 49407
 KEPT_PASSES = 2  # the backward pass recomputes all other passes, which bounds memory
-
-tokenizer = functools.cache(SimpleTokenizer)
-
-
-def tokenize(text: str) -> list[int]:
-    """Word pieces, without the start and end tokens."""
-    return tokenizer().encode(text)
 
 
 class TokenStates(NamedTuple):
@@ -44,22 +35,47 @@ class TextTower(nn.Module):
         self.blocks = nn.ModuleList(Block(block, dtype) for block in model.transformer.resblocks)
         self.ln_final, self.projection = model.ln_final, projection(model.text_projection)
         self.max_tokens, self.width = self.positions.shape
+        self.tokenizer = SimpleTokenizer()
+        self.start, self.end = [49406], [49407]
 
     def pack(self, texts: Sequence[Tokens], share_prefix: bool = True) -> Packed:
         return Packed(texts, share_prefix).to(self.words.device)
 
+    def tokenize(self, text: str, continued: bool = False) -> list[int]:
+        """Word pieces, without special tokens. A `continued` text follows other words."""
+        return self.tokenizer.encode(text)
+
+    def decode(self, tokens: Tokens) -> str:
+        """The text of some word pieces."""
+        return self.tokenizer.decode(tokens, stop_at_eos=False).strip()
+
     def sentence(self, text: str) -> list[int]:
         """A whole text's tokens, cut to the length that the tower reads."""
-        return [START, *tokenize(text)[: self.max_tokens - 2], END]
+        return [*self.start, *self.tokenize(text)[: self.max_tokens - 2], *self.end]
 
-    def checked(self, tokens: list[int], name: str) -> list[int]:
+    def prompt(self, pieces: Tokens, name: str) -> list[int]:
         """A class's prompt is never cut: that could make two classes the same."""
+        tokens = [*self.start, *pieces, *self.end]
         if len(tokens) > self.max_tokens:
             raise IdaplError(
                 f"The class name {name!r} is too long: its prompt has {len(tokens)} tokens, and "
                 f"CLIP reads {self.max_tokens}."
             )
         return tokens
+
+    def readable(self, text: str) -> str:
+        """The leading part of a text that `sentence` keeps."""
+        pieces = self.tokenize(text)
+        return (
+            text
+            if len(pieces) <= self.max_tokens - 2
+            else self.decode(pieces[: self.max_tokens - 2])
+        )
+
+    @property
+    def state_projection(self) -> Tensor:
+        """Turns `states` into normalised features: (features, a state's width)."""
+        return self.projection.weight
 
     def encode(self, texts: Sequence[Tokens]) -> Tensor:
         """Features of texts that hold no learned vector: (texts, features), not normalised."""

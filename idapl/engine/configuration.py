@@ -7,8 +7,7 @@ from typing import Any
 import torch
 
 from idapl.backbone.clip import Clip, load_clip
-from idapl.backbone.image import ImageTower
-from idapl.backbone.weights import absolute_name
+from idapl.backbone.names import absolute_name
 from idapl.config.defaults import INCIDENTAL, SHARED
 from idapl.config.tree import Config, flatten, nest, read_yaml
 from idapl.data.benchmarks.cards import find_card
@@ -87,9 +86,12 @@ def configure_recipe(base: Settings, overrides: Settings) -> Config:
     if base.get("MODEL.BACKBONE.NAME") == cfg.MODEL.BACKBONE.NAME:
         return cfg
     clip = backbone(cfg)
-    fitted: dict[str, Any] = {"INPUT.PIXEL_MEAN": clip.mean, "INPUT.PIXEL_STD": clip.std}
+    fitted: dict[str, Any] = {
+        "INPUT.PIXEL_MEAN": clip.description.mean,
+        "INPUT.PIXEL_STD": clip.description.std,
+    }
     if SHARED["INPUT.SIZE"].default == cfg.INPUT.SIZE:  # not where the recipe asks for another
-        fitted["INPUT.SIZE"] = (clip.image_size,) * 2
+        fitted["INPUT.SIZE"] = (clip.description.image_size,) * 2
     return configure(base, fitted, overrides)
 
 
@@ -120,9 +122,10 @@ def preprocessing(cfg: Config, clip: Clip, training: bool = False) -> Preprocess
     node, size = cfg.INPUT, cfg.INPUT.SIZE[0]
     # Dense methods may ask for a finer grid; towers of our own can resize their positions for it.
     resizable = method_named(cfg.TRAINER.NAME).multi_label is not False and size % 32 == 0
-    fits = size == clip.image_size or (resizable and not isinstance(clip.image, ImageTower))
+    fits = size == clip.description.image_size or (resizable and clip.description.resizable)
     if (size, size) != node.SIZE or not fits:
-        raise IdaplError(f'{clip.name} needs INPUT.SIZE "({clip.image_size}, {clip.image_size})".')
+        own = clip.description.image_size
+        raise IdaplError(f'{clip.name} needs INPUT.SIZE "({own}, {own})".')
     normalize = "normalize" in node.TRANSFORMS
     cropped = training and "random_resized_crop" in node.TRANSFORMS
     return Preprocessing(

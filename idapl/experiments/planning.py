@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from idapl.backbone.weights import absolute_name
+from idapl.backbone.names import absolute_name
 from idapl.config.defaults import INCIDENTAL
 from idapl.config.tree import flatten
 from idapl.data.benchmarks.cards import find_card

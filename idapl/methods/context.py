@@ -5,14 +5,15 @@ import itertools
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from idapl.backbone.clip import Clip
+from idapl.backbone.description import Capability
 from idapl.backbone.packing import Packed, slot
-from idapl.backbone.text import END, START, tokenize
 from idapl.categories import Category
 from idapl.config.tree import Config
 from idapl.errors import IdaplError
@@ -35,17 +36,14 @@ def small_normal(*shape: int) -> nn.Parameter:
     return nn.Parameter(0.02 * torch.randn(shape))
 
 
-def name_tokens(category: Category) -> tuple[list[int], list[int]]:
-    """The name's tokens and the full stop, which CLIP fuses with a name's own final sign."""
-    tokens, length = tokenize(f"{category.text}."), len(tokenize(category.text))
-    return tokens[:length], tokens[length:]
-
-
 class ContextMethod(Method):
+    needs: ClassVar[tuple[Capability, ...]] = (Capability.TEXT_PROMPTS,)
+
     def __init__(self, clip: Clip, cfg: Config, classes: Sequence[Category]) -> None:
         super().__init__(clip, cfg, classes)
+        clip.description.require(self.needs, type(self).__name__)
         self.context = context = self.describe_context()
-        words = tokenize(context.words.replace("_", " "))
+        words = clip.text.tokenize(context.words.replace("_", " "), context.position == "front")
         self.frozen_words = words[context.length :]
         shape = (*context.copies, *[len(classes)] * context.class_specific, context.length)
         self.ctx = small_normal(*shape, clip.text.width)
@@ -53,7 +51,7 @@ class ContextMethod(Method):
             if len(words) < context.length:
                 raise IdaplError(f"CTX_INIT {context.words!r} is shorter than N_CTX.")
             self.ctx.data[:] = self.embed(words[: context.length]).cpu()
-        self.names = [name_tokens(category)[0] for category in classes]
+        self.names = [self._name_tokens(category)[0] for category in classes]
         self.name_starts = [0, *itertools.accumulate(map(len, self.names))]
         self.learns_names = False
         for category in classes:  # refuses a name that is too long, before any work
@@ -121,10 +119,22 @@ class ContextMethod(Method):
     def embed(self, tokens: list[int]) -> Tensor:
         return self.clip.text.words[tokens]
 
+    def _name_tokens(self, category: Category) -> tuple[list[int], list[int]]:
+        """The name's tokens and the full stop, which CLIP fuses with a name's own final sign."""
+        tower, continued = self.clip.text, self.context.position != "front"
+        length = len(tower.tokenize(category.text, continued))
+        if not length:
+            raise IdaplError(
+                f"{self.clip.name} reads nothing of the class name {category.name!r}, since it "
+                "drops punctuation. Name the class in words."
+            )
+        tokens = tower.tokenize(f"{category.text}.", continued)
+        return tokens[:length], tokens[length:]
+
     def _tokens(self, category: Category) -> list[int]:
         """A seen class keeps the name it was trained under, and gets what was learned for it."""
         context, label = self.context, self.label_of.get(category.identity)
-        name, stop = name_tokens(category if label is None else self.classes[label])
+        name, stop = self._name_tokens(category if label is None else self.classes[label])
         first, slots = 0, context.length
         if context.class_specific:
             if label is None:
@@ -137,5 +147,4 @@ class ContextMethod(Method):
             name = [slot(slots + self.name_starts[label] + i) for i in range(len(name))]
         lead = [slot(first + i) for i in range(context.length)] + self.frozen_words
         cut = {"front": 0, "middle": context.length // 2, "end": len(lead)}[context.position]
-        tokens = [START, *lead[:cut], *name, *lead[cut:], *stop, END]
-        return self.clip.text.checked(tokens, category.name)
+        return self.clip.text.prompt([*lead[:cut], *name, *lead[cut:], *stop], category.name)

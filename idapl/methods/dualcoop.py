@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from idapl.backbone.clip import Clip
+from idapl.backbone.description import Capability
 from idapl.backbone.encoders import Dense, Encoder
 from idapl.backbone.image import CELLS
 from idapl.categories import Category
@@ -19,6 +20,7 @@ from idapl.methods.scorers import attend_to_regions, constant
 class DualCoOp(ContextMethod):
     recipes = {"images": "rn101_448"}
     settings = {"TRAINER.DUALCOOP.N_CTX": Setting(16, least=1)}
+    needs = (Capability.TEXT_PROMPTS, Capability.REGIONS)
     multi_label = True
 
     def __init__(self, clip: Clip, cfg: Config, classes: Sequence[Category]) -> None:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from torch import Tensor, nn
 
 from idapl.backbone.clip import Clip
+from idapl.backbone.description import Capability
 from idapl.backbone.encoders import Encoder, Pooled
 from idapl.categories import Category
 from idapl.config.tree import Config, Setting
@@ -19,6 +20,7 @@ class Method(nn.Module):
 
     recipes: ClassVar[dict[str, str]]  # its default YAML file, for "images" or "captions"
     settings: ClassVar[dict[str, Setting]] = {}
+    needs: ClassVar[tuple[Capability, ...]] = ()  # of the backbone, beyond frozen features
     scoring_keys: ClassVar[tuple[str, ...]] = ()  # settings that may change after training
     multi_label: ClassVar[bool | None] = False  # None serves both kinds of data
     training_only: ClassVar[tuple[str, ...]] = ()  # state that a saved model leaves out

@@ -3,6 +3,7 @@
 from torch import Tensor
 from torch.nn import functional as F
 
+from idapl.backbone.description import Capability
 from idapl.backbone.encoders import Encoder, Pixels, Prompted
 from idapl.backbone.image import VisionTransformer
 from idapl.errors import IdaplError
@@ -15,14 +16,15 @@ def short_context(length: int, words: str) -> Context:
 
 
 class MultimodalMethod(ContextMethod):
+    needs = (Capability.TEXT_PROMPTS, Capability.DEEP_PROMPTS)
+
     def image_prompts(self) -> list[Tensor]:
         """One (vectors, width) for each of the image tower's first blocks."""
         raise NotImplementedError
 
     def checked_tower(self, image_depth: int, text_depth: int) -> VisionTransformer:
-        clip, method = self.clip, type(self).__name__
-        if not isinstance(clip.image, VisionTransformer):
-            raise IdaplError(f"{method} prompts the image tower, so needs a ViT, not {clip.name}.")
+        clip = self.clip
+        assert isinstance(clip.image, VisionTransformer)
         for depth, blocks in ((image_depth, clip.image.blocks), (text_depth, clip.text.blocks)):
             if depth > len(blocks):
                 raise IdaplError(

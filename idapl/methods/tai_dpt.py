@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from idapl.backbone.description import Capability
 from idapl.backbone.encoders import Dense, Encoder
 from idapl.backbone.image import CELLS, POOLED_UNPLACED
 from idapl.backbone.text import TokenStates
@@ -32,6 +33,7 @@ class TaIDPT(ContextMethod):
         "TRAINER.TAIDPT.LOCAL_WEIGHT": Setting(0.5, least=0, most=1),  # in scoring only
     }
     scoring_keys = ("TRAINER.TAIDPT.LOCAL_WEIGHT",)
+    needs = (Capability.TEXT_PROMPTS, Capability.REGIONS)
     multi_label = True
     fixed_shapes = False  # captions differ in length, and in how many labels they have
 
@@ -53,12 +55,12 @@ class TaIDPT(ContextMethod):
         node = self.cfg.TRAINER.TAIDPT
         sharpness = node.IMAGE_SHARPNESS, node.CAPTION_SHARPNESS
         return DoubleGrainedScorer(
-            texts, self.clip.text.projection.weight, sharpness, node.LOCAL_WEIGHT
+            texts, self.clip.text.state_projection, sharpness, node.LOCAL_WEIGHT
         )
 
 
 class DoubleGrainedScorer(nn.Module):
-    projection: Tensor  # (features, width)
+    projection: Tensor  # (features, a state's width)
 
     def __init__(
         self, texts: Tensor, projection: Tensor, sharpness: tuple[float, float], local_weight: float

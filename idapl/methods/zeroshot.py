@@ -7,7 +7,6 @@ from torch.nn import functional as F
 
 from idapl.backbone.encoders import Dense, Encoder, Pooled
 from idapl.backbone.image import CELLS, POOLED
-from idapl.backbone.text import END, START, tokenize
 from idapl.categories import Category
 from idapl.config.tree import Setting
 from idapl.errors import IdaplError
@@ -37,7 +36,7 @@ class ZeroshotCLIP(Method):
         texts = []
         for category in classes:
             text = (template or category.template).replace("{}", category.text)
-            texts.append(tower.checked([START, *tokenize(text), END], category.name))
+            texts.append(tower.prompt(tower.tokenize(text), category.name))
         return F.normalize(tower.encode(texts), dim=-1)
 
 

@@ -40,8 +40,8 @@ class _Inert(dict):
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, archive: zipfile.ZipFile) -> None:
-        self.archive = archive
+    def __init__(self, archive: zipfile.ZipFile, shapes_only: bool) -> None:
+        self.archive, self.shapes_only = archive, shapes_only
         self.folder = archive.namelist()[0].split("/")[0]
         super().__init__(archive.open(f"{self.folder}/data.pkl"))
 
@@ -49,16 +49,18 @@ class _Unpickler(pickle.Unpickler):
         return _DTYPES.get(name) or _BUILDERS.get(name, _Inert)
 
     def persistent_load(self, storage: Any) -> torch.Tensor:
-        _, dtype, key, *_ = storage
+        _, dtype, key, _, size = storage
+        if self.shapes_only:
+            return torch.empty(size, dtype=dtype, device="meta")
         content = bytearray(self.archive.read(f"{self.folder}/data/{key}"))
         return torch.frombuffer(content, dtype=dtype) if content else torch.empty(0, dtype=dtype)
 
 
-def read_archive(path: Path) -> dict[str, Any]:
+def read_archive(path: Path, shapes_only: bool = False) -> dict[str, Any]:
     """The archive's nested dictionaries and modules, flattened to dotted names."""
     try:
         with zipfile.ZipFile(path) as archive:
-            return _flatten(_Unpickler(archive).load())
+            return _flatten(_Unpickler(archive, shapes_only).load())
     except Exception as error:  # a damaged pickle can fail in any way
         raise IdaplError(f"{path}: not a readable PyTorch file ({error}).") from None
 

@@ -14,7 +14,7 @@ from idapl import IdaplError
 from idapl.backbone.clip import load_clip
 from idapl.backbone.image import CELLS, POOLED, POOLED_UNPLACED
 from idapl.support.torch_archives import read_archive
-from tests.support import TEXT, TINY_RESNET, TINY_VIT, random_clip
+from tests.support import TINY_RESNET, TINY_VIT, random_clip
 
 
 def pixels(side, count=3):
@@ -109,19 +109,7 @@ def test_bare_weights_need_their_architecture_named(vit):
     with pytest.raises(IdaplError, match="activation are unknown"):
         load_clip(f"{vit}/open_clip_model.safetensors")
     with pytest.raises(IdaplError, match="do not fit"):
-        load_clip(f"ViT-B-32:{vit}/open_clip_model.safetensors")
-
-
-@pytest.mark.parametrize("name", ["ViT-B-16-SigLIP:webli", "coca_ViT-B-32:x", "roberta-ViT-B-32:x"])
-def test_other_text_towers_are_refused(name):
-    with pytest.raises(IdaplError, match="text tower"):
-        load_clip(name)
-
-
-def test_a_local_tower_without_a_causal_mask_is_refused(tmp_path):
-    saved(tmp_path, TINY_VIT | {"text_cfg": TEXT | {"no_causal_mask": True}})
-    with pytest.raises(IdaplError, match="no_causal_mask"):
-        load_clip(str(tmp_path))
+        load_clip(f"ViT-B-32:gelu:{vit}/open_clip_model.safetensors")
 
 
 def test_a_misspelt_backbone_gets_the_nearest_name():

@@ -12,9 +12,9 @@ from torch.nn import functional as F
 from idapl.backbone import packing, text
 from idapl.backbone.clip import load_clip
 from idapl.backbone.packing import Packed, slot
-from idapl.backbone.text import END, START, tokenize
 from tests.support import TINY_VIT, method_on, padded_features, random_clip
 
+START, END = 49406, 49407
 oracle = functools.cache(lambda: random_clip(TINY_VIT))
 names = st.lists(
     st.text("abcdefgh xyz019-é猫", min_size=1, max_size=14).map(str.strip).filter(bool),
@@ -45,7 +45,7 @@ def check_coop(backbone, model, names, length, position, class_specific, **more)
         **more,
     )
     words, embedded = model.token_embedding.weight, []
-    residuals = method.residuals.split([len(tokenize(name)) for name in names])
+    residuals = method.residuals.split([len(method.clip.text.tokenize(name)) for name in names])
     for label, name in enumerate(names):
         ctx = method.ctx[label] if class_specific else method.ctx
         tokens = open_clip.tokenize(f"{name}.")[0]

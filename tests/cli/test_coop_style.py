@@ -10,7 +10,6 @@ from pathlib import Path
 import pytest
 import torch
 
-from idapl.backbone.text import END, START, tokenize
 from idapl.cli import scripts, train_py
 from idapl.data.benchmarks.cards import card_of
 from idapl.data.benchmarks.splits import load_benchmark
@@ -74,7 +73,7 @@ def test_evaluation_refuses_missing_or_mismatched_weights(data, tmp_path, vit, r
         ("MaPLe", quick(vit), ["--eval-only", "--model-dir", tmp_path], "No model at"),
         ("MaPLeIDAPL", quick(vit), model, "TRAINER.NAME MaPLe,"),
         ("MaPLe", quick(vit, TRAINER__MAPLE__PROMPT_DEPTH=2), model, "PROMPT_DEPTH 3, not 2"),
-        ("MaPLe", quick(resnet), model, "needs a ViT"),
+        ("MaPLe", quick(resnet), model, "a plain ViT"),
         ("MaPLe", quick(vit), [*model, "--load-epoch", 2], "holds epoch 3"),
     ):
         assert command(trainer, tmp_path / "test", settings, *flags) == 1
@@ -93,12 +92,15 @@ def test_zero_shot_needs_no_weights(data, tmp_path, vit):
 
 def dassl_checkpoint(folder, method, state):
     """As Dassl writes it, with a live scheduler and optimiser in the pickle."""
+    tower = method.clip.text
     embedded = [
-        method.embed(([*method.frozen_words, *tokenize(f"{c.text}."), END] + [0] * 9)[:9])
+        method.embed(
+            ([*method.frozen_words, *tower.tokenize(f"{c.text}."), *tower.end] + [0] * 9)[:9]
+        )
         for c in method.classes
     ]
     state |= {
-        "token_prefix": method.embed([START] * len(embedded))[:, None],
+        "token_prefix": method.embed(tower.start * len(embedded))[:, None],
         "token_suffix": torch.stack(embedded),
     }
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(torch.optim.SGD(method.parameters()), 5)

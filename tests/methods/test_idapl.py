@@ -110,7 +110,7 @@ def test_a_class_specific_context_has_nothing_for_an_unseen_class(vit):
 
 @pytest.mark.parametrize("name", ["MaPLe", "MaPLeIDAPL", "PromptSRC"])
 def test_impossible_pairs_are_refused(vit, resnet, name):
-    with pytest.raises(IdaplError, match="needs a ViT"):
+    with pytest.raises(IdaplError, match="a plain ViT"):
         method_on(name, resnet)
     with pytest.raises(IdaplError, match="depth 9 exceeds"):
         method_on(

@@ -82,8 +82,8 @@ def zero_shot_model(cfg: Config, classes: Sequence[Category]) -> Model:
         "MODEL.BACKBONE.NAME": cfg.MODEL.BACKBONE.NAME,
         "MODEL.PRECISION": clip.precision,
         "USE_CUDA": cfg.USE_CUDA,
-        "INPUT.SIZE": (clip.image_size,) * 2,
-        "INPUT.PIXEL_MEAN": clip.mean,
-        "INPUT.PIXEL_STD": clip.std,
+        "INPUT.SIZE": (clip.description.image_size,) * 2,
+        "INPUT.PIXEL_MEAN": clip.description.mean,
+        "INPUT.PIXEL_STD": clip.description.std,
     }
     return Model(build_method(configure(recipe("ZeroshotCLIP"), same), classes))

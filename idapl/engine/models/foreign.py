@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from idapl.backbone.clip import Clip
-from idapl.backbone.text import END, START, tokenize, tokenizer
+from idapl.backbone.description import Capability
+from idapl.backbone.text import TextTower
 from idapl.categories import Category
 from idapl.config.tree import Config
 from idapl.engine.configuration import backbone
@@ -41,11 +42,14 @@ def load_checkpoint(path: Path, cfg: Config, family: Sequence[Category]) -> Mode
     content = read_archive(path)
     state = {k.removeprefix("state_dict."): v for k, v in content.items() if isinstance(v, Tensor)}
     state = {key: value.float() for key, value in state.items() if f"state_dict.{key}" in content}
-    names = _class_names(state, backbone(cfg), path)
+    clip = backbone(cfg)
+    clip.description.require([Capability.TEXT_PROMPTS], "A checkpoint of prompts")
+    names = _class_names(state, clip, path)
     tensors = _renamed(state, method_named(cfg.TRAINER.NAME).reference_keys)
     # The names follow frozen words in some methods; a throw-away instance tells how many.
     lead: Any = getattr(build_method(cfg, family[:1]), "frozen_words", [])
-    method = build_method(cfg, _identified([name[len(lead) :] for name in names], family))
+    names = [name[len(lead) :] for name in names]
+    method = build_method(cfg, _identified(names, family, clip.text))
     load_learned(method, tensors, path)
     return Model(method, {"method": cfg.TRAINER.NAME, "imported": path.name})
 
@@ -69,26 +73,27 @@ def _class_names(state: dict[str, Tensor], clip: Clip, path: Path) -> list[list[
     embedded = {key.rpartition(".")[2]: tensor for key, tensor in state.items()}
     if "token_prefix" not in embedded or "token_suffix" not in embedded:
         raise IdaplError(f"{path} holds no learned prompts.")
-    words, start = clip.text.words.cpu(), embedded["token_prefix"][0, 0]
-    if start.shape != words[START].shape or not start.allclose(words[START], atol=1e-4):
+    words, start = clip.text.words.cpu(), embedded["token_prefix"][0]
+    expected, end = words[clip.text.start], clip.text.end[0]
+    if start.shape != expected.shape or not start.allclose(expected, atol=1e-4):
         raise IdaplError(f"{path} was trained on another backbone than {clip.name}.")
     token_of = {row.tobytes(): token for token, row in enumerate(words.half().numpy())}
     suffixes = embedded["token_suffix"].half().numpy()
-    tokens = [[token_of.get(row.tobytes(), END) for row in suffix] for suffix in suffixes]
-    return [row[: row.index(END)] for row in tokens]
+    tokens = [[token_of.get(row.tobytes(), end) for row in suffix] for suffix in suffixes]
+    return [row[: row.index(end)] for row in tokens]
 
 
-def _identified(names: list[list[int]], family: Sequence[Category]) -> list[Category]:
+def _identified(
+    names: list[list[int]], family: Sequence[Category], tower: TextTower
+) -> list[Category]:
     """It was trained on these classes only if its list starts or ends as theirs does."""
     classes = [
-        Category(
-            "checkpoint", str(label), tokenizer().decode(name).strip().removesuffix(".").strip()
-        )
+        Category("checkpoint", str(label), tower.decode(name).removesuffix(".").strip())
         for label, name in enumerate(names)
     ]
     count = min(len(names), len(family))
     for part in (slice(count), slice(-count, None)):
-        if names[part] == [tokenize(f"{category.text}.") for category in family[part]]:
+        if names[part] == [tower.tokenize(f"{category.text}.") for category in family[part]]:
             classes[part] = family[part]
             break
     return classes
