@@ -13,7 +13,23 @@ DEFAULT_TEMPLATE = "a photo of a {}."
 
 def normalised(name: str) -> str:
     """One spelling for names that differ only in case, spaces and underscores."""
-    return " ".join(unicodedata.normalize("NFC", name).casefold().replace("_", " ").split())
+    return " ".join(_visible(name).casefold().replace("_", " ").split())
+
+
+def checked_name(name: str) -> str:
+    """A user's name for a class, as text that can be stored and put into a prompt."""
+    if not normalised(name):
+        raise IdaplError(f"A class needs a name, not {name!r}.")
+    try:
+        name.encode()
+    except UnicodeEncodeError:  # Python keeps the bytes of a Latin-1 file name as surrogates
+        raise IdaplError(f"The class name {name!r} is not UTF-8 text. Rename it.") from None
+    return _visible(name).strip()
+
+
+def _visible(name: str) -> str:
+    """Without the zero-width spaces that pasting leaves."""
+    return unicodedata.normalize("NFC", name).replace("\u200b", "").replace("\ufeff", "")
 
 
 @dataclass(frozen=True)
@@ -28,12 +44,12 @@ class Category:
 
     @classmethod
     def named(cls, name: str) -> "Category":
-        if not normalised(name):
-            raise IdaplError(f"A class needs a name, not {name!r}.")
-        return cls(BARE, normalised(name), unicodedata.normalize("NFC", name).strip())
+        """The class that a user means by this name."""
+        return cls(BARE, normalised(name), checked_name(name))
 
     @property
     def identity(self) -> tuple[str, str]:
+        """What stays the same when the class is renamed or described."""
         return self.namespace, self.key
 
     @property

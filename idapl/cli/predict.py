@@ -2,26 +2,32 @@
 
 import csv
 import json
+import os
 import sys
 from argparse import Namespace
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from idapl import api
+from idapl.categories import normalised
 from idapl.classifier import Prediction
-from idapl.data.captions.files import read_classes
+from idapl.data.captions.files import CLASS_SUFFIXES, read_classes
 from idapl.errors import IdaplError
 from idapl.support.escaping import printable, spreadsheet_text
+from idapl.support.wording import listed
 
 
 def predict(options: Namespace) -> int:
+    """The exit code is 1 if any image could not be read."""
     if options.json and options.csv:
         raise IdaplError("Choose one of --json and --csv.")
-    classes = options.classes
-    if classes and len(classes) == 1 and classes[0].casefold().endswith(".txt"):
-        classes = [category.name for category in read_classes(Path(classes[0]))]
     classifier, failures = api.load(options.run, backbone=options.backbone), 0
+    trained = {normalised(text) for c in classifier.model.classes for text in (c.name, c.key)}
+    classes = _class_names(options.classes, trained) if options.classes else None
+    if untrained := [name for name in classes or () if normalised(name) not in trained]:
+        names = listed(untrained, len(untrained))
+        print(f"Not trained, and so scored as new classes: {names}.", file=sys.stderr)
     every_label = classifier.model.multi_label and (options.json or options.csv)
     top_k = options.top_k if options.top_k is not None or every_label else 3
 
@@ -39,6 +45,26 @@ def predict(options: Namespace) -> int:
     )
     (_as_json if options.json else _as_csv if options.csv else _as_table)(reported(stream))
     return int(failures > 0)
+
+
+def _class_names(words: list[str], trained: Container[str]) -> list[str]:
+    """From one file, or from the arguments."""
+    if len(words) == 1 and normalised(words[0]) not in trained:
+        file = Path(os.path.expanduser(words[0]))  # noqa: PTH111
+        if file.suffix.casefold() in CLASS_SUFFIXES or os.path.isfile(file):  # noqa: PTH113
+            return [category.name for category in read_classes(file)]
+    return [name for word in words for name in _split_at_commas(word, trained)]
+
+
+def _split_at_commas(word: str, trained: Container[str]) -> Iterator[str]:
+    """A comma separates names, unless it stands inside a trained one."""
+    pieces = word.split(",")
+    while pieces:
+        lengths = range(len(pieces), 1, -1)
+        length = next((n for n in lengths if normalised(",".join(pieces[:n])) in trained), 1)
+        name, pieces = ",".join(pieces[:length]).strip(), pieces[length:]
+        if name:
+            yield name
 
 
 def _as_table(predictions: Iterable[Prediction]) -> None:

@@ -10,14 +10,19 @@ import torch
 from torch import Tensor
 
 from idapl.categories import Category
+from idapl.support.escaping import printable
 
 
 class Sample(NamedTuple):
+    """An image and the numbers of its classes."""
+
     path: Path
     labels: tuple[int, ...]  # exactly one, unless the data set is multi-label
 
 
 class Caption(NamedTuple):
+    """A text and the numbers of the classes that it mentions."""
+
     text: str
     labels: tuple[int, ...]
 
@@ -27,6 +32,8 @@ Item = TypeVar("Item", Sample, Caption)
 
 @dataclass(frozen=True)
 class Dataset:
+    """Classes, and the examples of each part. Labels are positions in `classes`."""
+
     name: str
     classes: Sequence[Category]
     train: Sequence[Sample] = ()
@@ -36,15 +43,16 @@ class Dataset:
     multi_label: bool = False
     as_displayed: bool = False  # False reads images exactly as CoOp does
     official: bool | None = None  # whether a benchmark has its official split
-    held_out: bool = False  # whether the test part was set aside here
+    held_out: bool = False  # whether the test part, even if empty, was set aside here
     val_as_test: bool = False  # whether the user's val part serves as the test part
     bit_depth: int = 16  # how many bits of its 16-bit files are in use
     trained_on: bool = False  # whether the model under test has seen the test part
     family: Sequence[Category] = ()  # every class of the namespace, where `classes` is a part
     notes: tuple[str, ...] = ()  # what the user should be told about how it was read
 
-    def noting(self, note: str) -> "Dataset":
-        return dataclasses.replace(self, notes=(*self.notes, note))
+    def noting(self, *notes: str) -> "Dataset":
+        """With more notes, which are safe to print whatever file names they hold."""
+        return dataclasses.replace(self, notes=(*self.notes, *map(printable, notes)))
 
     def only(self, labels: Sequence[int]) -> "Dataset":
         """These classes alone, renumbered from zero."""

@@ -26,6 +26,7 @@ class Fingerprint(NamedTuple):
 
     digest: str  # of the pixels as displayed, before any colour profile
     thumbnail: bytes = b""  # in grey
+    centre: bytes = b""  # the same of its middle, which shows finer patterns
     colour: bytes = b""  # the mean red, green and blue
     peak: int | None = None  # the brightest pixel, if the file has 16 bits
     profile: int | None = None  # a checksum of its colour profile
@@ -62,13 +63,21 @@ def _fingerprint(path: Path, as_displayed: bool, _version: tuple[int, ...]) -> F
         peak, profile = peak_value(original), original.info.get("icc_profile")
         # At its own depth, so that dark 16-bit images do not all round to the same black.
         image = displayed(original, depth_holding(peak or 0))
-        small = image.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BILINEAR, reducing_gap=8)
+        small = _shrunk(image, 1)
         return Fingerprint(
             digest=digest(image.size, hashlib.sha256(image.tobytes()).hexdigest()),
             thumbnail=small.convert("L").tobytes(),
+            centre=_shrunk(image, 1 / 4).convert("L").tobytes(),
             colour=small.reduce(THUMBNAIL).tobytes(),
             peak=peak,
             profile=zlib.crc32(profile) if profile else None,
             # A phone's JPEG has further frames too, but they are previews and depth maps.
             several_pages=original.format != "MPO" and getattr(original, "is_animated", False),
         )
+
+
+def _shrunk(image: Image.Image, share: float) -> Image.Image:
+    """A thumbnail of the middle `share` of each side."""
+    start, end = (1 - share) / 2, (1 + share) / 2
+    box = start * image.width, start * image.height, end * image.width, end * image.height
+    return image.resize((THUMBNAIL, THUMBNAIL), Image.Resampling.BILINEAR, box, reducing_gap=8)

@@ -1,13 +1,23 @@
 """Reading text, writing atomically, and naming things by their content."""
 
+import contextlib
 import hashlib
+import io
+import itertools
 import json
 import os
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
+
+import filetype
 
 from idapl.errors import IdaplError
+
+MOST_BYTES = 2**30  # of any text file; COCO's annotations have a third of that
+_WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods", ".numbers"}
+_ARCHIVES = {"zip", "tar", "gz", "bz2", "xz", "7z", "rar", "zst"}
 
 
 def shipped(folder: str) -> Path:
@@ -25,20 +35,71 @@ def cache_folder() -> Path:
     return Path(os.environ.get("IDAPL_CACHE") or default).expanduser()
 
 
-def read_text(path: Path) -> str:
+@contextlib.contextmanager
+def open_text(path: Path, most_bytes: int = MOST_BYTES, most_lines: int = 0) -> Iterator[TextIO]:
+    """A UTF-8 file. One that is binary or over a limit is refused before it fills memory."""
     try:
-        return path.read_text(encoding="utf-8-sig")
+        with path.open("rb") as raw:
+            if b"\0" in (start := raw.peek()):
+                raise IdaplError(f"{path}: {_instead_of_text(path, start)}")
+            if os.fstat(raw.fileno()).st_size > most_bytes:
+                raise IdaplError(f"{path}: over the limit of {most_bytes >> 20:,} MB.")
+            file = io.TextIOWrapper(raw, encoding="utf-8-sig")
+            if most_lines and file.seekable():
+                if next(itertools.islice(file, most_lines, None), None) is not None:
+                    raise IdaplError(f"{path}: over the limit of {most_lines:,} lines.")
+                file.seek(0)
+            yield file
     except UnicodeDecodeError:
         raise IdaplError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         raise IdaplError(f"{path}: {error.strerror}.") from None
 
 
-def read_json(path: Path, **options: Any) -> Any:
+def read_text(path: Path, most_bytes: int = MOST_BYTES) -> str:
+    """The whole of a UTF-8 file."""
+    with open_text(path, most_bytes) as file:
+        return file.read()
+
+
+def text_lines(path: Path, most_bytes: int, most_lines: int = 0) -> Iterator[tuple[int, str]]:
+    """Each line that is not blank, stripped, with its number."""
+    with open_text(path, most_bytes, most_lines) as file:
+        for number, line in enumerate(file, start=1):
+            if stripped := line.replace("\ufeff", "").strip():
+                yield number, stripped
+
+
+def read_json(path: Path, most_bytes: int = MOST_BYTES, **options: Any) -> Any:
+    """The value in a JSON file. `options` go to `json.loads`."""
+    return _parsed(read_text(path, most_bytes), path, 1, **options)
+
+
+def json_lines(path: Path, most_bytes: int, most_lines: int) -> Iterator[tuple[int, Any]]:
+    """The value on each line of a JSONL file, with the line's number."""
+    for number, line in text_lines(path, most_bytes, most_lines):
+        yield number, _parsed(line, path, number)
+
+
+def _parsed(text: str, path: Path, first_line: int, **options: Any) -> Any:
     try:
-        return json.loads(read_text(path), **options)
+        return json.loads(text, **options)
     except json.JSONDecodeError as error:
-        raise IdaplError(f"{path}, line {error.lineno}: not valid JSON ({error.msg}).") from None
+        line = first_line + error.lineno - 1
+        raise IdaplError(f"{path}, line {line}: not valid JSON ({error.msg}).") from None
+    except (RecursionError, ValueError):
+        raise IdaplError(f"{path}: its JSON is nested too deeply, or has a huge number.") from None
+
+
+def _instead_of_text(path: Path, start: bytes) -> str:
+    kind = filetype.guess_extension(start)
+    if path.suffix.casefold() in _WORKBOOKS:
+        return 'this is a workbook. Save its sheet as "CSV UTF-8".'
+    if kind in _ARCHIVES:
+        return f"this is a {kind} archive. Unpack it, and give what is inside."
+    if kind:
+        return f"this is a {kind} file, not text."
+    return "this is a binary file, or not UTF-8 text. Save text as UTF-8."
 
 
 def write_atomically(path: Path, content: bytes | str) -> None:

@@ -88,10 +88,8 @@ def test_captions_are_counted_capped_and_joined_by_templates(tmp_path):
         ("a dog and a kitty", (0, 1)),
     ]
     assert len(dataset.captions) == 3 + 3 * 89
-    assert ("dog 3, cat 1, yak 0" in dataset.notes[0], "mentions yak" in dataset.notes[1]) == (
-        True,
-        True,
-    )
+    assert dataset.notes[0] == "Kept 3 of 5 captions. By class: dog 3, cat 1, yak 0."
+    assert "mentions 'yak'" in dataset.notes[1]
     file.write_text("the sky")
     with pytest.raises(IdaplError, match="c.txt: none of its 1 captions"):
         with_captions(empty, file, [[], [], []])

@@ -112,9 +112,10 @@ def test_every_form_of_a_table_reads_as_the_folder(photos, folder, form):
     [
         (b"a,b\nyak/0.png,yak", "no header row"),
         (b"path,label\nyak/0.png,yak\nyak/77.png,yak", "line 3: there is no image"),
-        (b"path,label\nyak/0.png,", "line 2: .*one label"),
+        (b"path,label\nyak/0.png,", "no image has a label"),
         (b"path,label\nyak/0.png,yak, wild", "line 2: more cells"),
-        (b'path,label\nyak/0.png,"yak\nyak/1.png,yak', "spans lines"),
+        (b'path,label\nyak/0.png,"yak\nyak/1.png,yak', "line 2: a quote is never closed"),
+        (b'path,label\nyak/0.png,"yak\nyak/1.png,yak"', "line 2: a cell spans lines"),
         (b"path,label,class\nyak/0.png,yak,1", "two columns"),
         (b"path,label,split\nyak/0.png,yak,dev", "line 2: the split"),
         (b"path,labels\nyak/0.png,yak;fox", "line 2: .*one label"),

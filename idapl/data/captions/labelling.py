@@ -11,8 +11,10 @@ from idapl.categories import DEFAULT_TEMPLATE
 from idapl.data.captions.files import read_captions
 from idapl.data.captions.nouns import NounFilter
 from idapl.data.dataset import Caption, Dataset
+from idapl.data.descriptions import Readable
 from idapl.errors import IdaplError
 from idapl.support.progress import progress
+from idapl.support.wording import counted, listed
 
 
 def with_captions(
@@ -21,14 +23,19 @@ def with_captions(
     synonyms: Sequence[Sequence[str]],
     per_class: int = 0,
     without_images: Container[int] = (),
+    readable: Readable = str,
 ) -> Dataset:
     """The data set, to be trained on the captions that mention its classes, and on templates."""
     classes = dataset.classes
     labels_of = NounFilter([[c.name, *more] for c, more in zip(classes, synonyms, strict=True)])
-    texts, captions = read_captions(path, without_images), []
+    texts, captions, cut = read_captions(path, without_images), [], 0
     with progress("Labelling captions", len(texts), "caption") as bar:
         for text in texts:
-            if labels := labels_of(text):
+            labels = labels_of(text)
+            if labels and len(start := readable(text)) < len(text):
+                labels = labels_of(start)
+                cut += 1
+            if labels:
                 captions.append(Caption(text, labels))
             bar.update()
     if not captions:
@@ -39,12 +46,19 @@ def with_captions(
     if per_class:
         captions = _capped(captions, per_class)
     counts = Counter(label for caption in captions for label in caption.labels)
+    kept = f"Kept {len(captions):,} of {counted(len(texts), 'caption')}."
     tally = ", ".join(f"{c.name} {counts[label]}" for label, c in enumerate(classes))
-    dataset = dataset.noting(f"Kept {len(captions)} of {len(texts)} captions. By class: {tally}.")
+    dataset = dataset.noting(f"{kept} By class: {tally}." if len(classes) <= 100 else kept)
+    if cut:
+        dataset = dataset.noting(
+            f"The text tower reads only the beginning of {counted(cut, 'caption')}. "
+            "The words after that give no labels."
+        )
     if absent := [c.name for label, c in enumerate(classes) if not counts[label]]:
-        dataset = dataset.noting(f"No caption mentions {', '.join(absent)}: only templates do.")
+        dataset = dataset.noting(f"No caption mentions {listed(absent)}. Only templates do.")
 
     templates = [*OPENAI_IMAGENET_TEMPLATES, *[DEFAULT_TEMPLATE.format] * 9]
+    dataset = dataset.noting(f"Each class also gets {len(templates)} template sentences.")
     captions += [Caption(fill(c.text), (n,)) for n, c in enumerate(classes) for fill in templates]
     return dataclasses.replace(dataset, captions=captions, train=(), val=())
 

@@ -22,6 +22,8 @@ def _words(text: str) -> list[str]:
 
 
 class NounFilter:
+    """Gives the numbers of the classes that a caption mentions."""
+
     def __init__(self, terms: Sequence[Sequence[str]]) -> None:
         """`terms[c]` are the names of class c. "cell phone" stands for "cellphone" too."""
         self.labels: dict[tuple[str, ...], set[int]] = {}

@@ -1,1 +1,1 @@
-"""A user's own images, as a folder per class or as a CSV file."""
+"""A user's own images, labelled by the folders they are in or by a table."""

@@ -1,88 +1,194 @@
-"""From a folder or a CSV file to a data set."""
+"""From a folder or a table to a data set."""
 
 import dataclasses
-import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from idapl.categories import Category, normalised
+from idapl.data import limits
 from idapl.data.dataset import Dataset, Sample
-from idapl.data.image_reader import content_digests
-from idapl.data.own.entries import Entry
+from idapl.data.decoding import depth_holding
+from idapl.data.fingerprints import Fingerprint, fingerprint, read_each
+from idapl.data.own.entries import Entry, Options, Reading
 from idapl.data.own.folders import read_folder
+from idapl.data.own.splitting import with_test_part
 from idapl.data.own.tables import read_table
 from idapl.errors import IdaplError
+from idapl.support.escaping import printable
+from idapl.support.wording import counted, listed
 
-HELD_OUT = 0.2
+MULTI_LABEL_HINT = "For several labels an image, use --method TaIDPT."
+_DEFAULTS = Options()
+_SHOWN = 20  # unreadable images that a message names
+_BLACK = 16  # where 12-bit values end, if they are read as 16-bit ones
+
+Prints = Mapping[Path, Fingerprint]
 
 
-def load_own(path: Path, multi_label: bool | None, known: Sequence[Category] = ()) -> Dataset:
-    """`multi_label` None follows the data. With `known`, any other label is an error."""
-    skipped: list[Path] = []
+def read_entries(path: Path, options: Options) -> Reading:
+    """What a folder or table says, without decoding any image."""
     if path.is_dir():
-        (rows, skipped), several = read_folder(path), False
-    else:
-        rows, several = read_table(path)
+        return read_folder(path, options)
+    reading = Reading()
+    read_table(path, options, reading)
+    return reading
+
+
+def load_own(
+    path: Path,
+    multi_label: bool | None,
+    known: Sequence[Category] = (),
+    options: Options = _DEFAULTS,
+) -> Dataset:
+    """`multi_label` None follows the data. With `known`, any other label is an error."""
+    options = dataclasses.replace(options, class_keys=options.class_keys | _labels(known).keys())
+    reading = read_entries(path, options)
+    notes = reading.notes
     if multi_label is None:
-        multi_label = several and any(len(row.names) != 1 for row in rows)
-    classes = list(known) or _classes(rows)
-    labels = {normalised(t): n for n, c in enumerate(classes) for t in (c.name, c.key)}
-    for row in rows:
-        if not multi_label and len(row.names) != 1:
-            raise IdaplError(f"{row.origin}: this method needs exactly one label an image.")
-        if not several and not row.names:
-            raise IdaplError(f"{row.origin}: the label is empty.")
-        if strays := [name for name in row.names if normalised(name) not in labels]:
-            raise IdaplError(f"{row.origin}: {strays[0]!r} is not one of the classes.")
+        multi_label = reading.multi_label
+    entries = reading.entries if multi_label else _singly_labelled(reading.entries, notes)
+    _check_names(path, entries, known)
 
-    # Decoding reports a bad image before any training. Going by the pixels makes the order, and
-    # so the result, the same whatever the files are called and however they were saved.
-    digests = content_digests([row.path for row in rows], as_displayed=True)
-    images: dict[str, dict[str, Sample]] = {"test": {}, "val": {}, "train": {}}
-    for row, digest in zip(rows, digests, strict=True):
-        sample = Sample(row.path, tuple(sorted({labels[normalised(n)] for n in row.names})))
-        twin = images[row.part].setdefault(digest, sample)
-        if multi_label:  # a table may give each of an image's labels a row of its own
-            images[row.part][digest] = twin._replace(labels=tuple(sorted({*twin[1], *sample[1]})))
-        elif twin.labels != sample.labels:
-            raise IdaplError(
-                f"{row.origin}: {row.path} is the same image as {twin.path}, in another class."
-            )
-    for digest in images["test"]:  # a test image must not be trained on, nor choose an epoch
-        images["train"].pop(digest, None)
-        images["val"].pop(digest, None)
+    prints = _fingerprints(entries, reading.missing, options.skip_unreadable, notes)
+    entries = [entry for entry in entries if entry.path in prints]
+    classes = list(known) or _classes(entries)
+    if not entries or not classes:
+        raise IdaplError(f"{path}: no image has a label and can be read.")
+    _note_spellings(entries, notes)
+    parts = _distinct(entries, _labels(classes), prints, multi_label, notes)
+    dataset = Dataset(
+        printable(path.resolve().stem),
+        classes,
+        train=parts["train"],
+        val=parts["val"],
+        test=parts["test"],
+        multi_label=multi_label,
+        as_displayed=True,
+        bit_depth=_bit_depth(prints, notes),
+    )
+    _note_pixels(prints, notes)
+    return with_test_part(dataset.noting(*notes), prints, options)
 
-    test, val, train = ([part[key] for key in sorted(part)] for part in images.values())
-    name = path.resolve().stem
-    dataset = Dataset(name, classes, train, val, test, multi_label=multi_label, as_displayed=True)
-    if repeats := len(rows) - len(train) - len(val) - len(test):
-        dataset = dataset.noting(f"{repeats} repeated images count once.")
-    if skipped:
-        dataset = dataset.noting(
-            f"Passed over {len(skipped)} files that are no images of a class, such as {skipped[0]}."
+
+def _labels(classes: Sequence[Category]) -> dict[str, int]:
+    return {normalised(text): n for n, c in enumerate(classes) for text in (c.name, c.key)}
+
+
+def _singly_labelled(entries: list[Entry], notes: list[str]) -> list[Entry]:
+    if several := next((entry for entry in entries if len(entry.names) > 1), None):
+        raise IdaplError(
+            f"{several.origin}: this image has {len(several.names)} labels, and the method gives "
+            f"one label an image. {MULTI_LABEL_HINT}"
         )
-    return dataset if test else _hold_out(dataset)
+    if blank := [entry for entry in entries if not entry.names]:
+        notes.append(f"Left out {counted(len(blank), 'row')} without a label ({blank[0].origin}).")
+    return [entry for entry in entries if entry.names]
 
 
-def _classes(rows: list[Entry]) -> list[Category]:
-    spellings = sorted({name for row in rows for name in row.names}, reverse=True)
+def _check_names(path: Path, entries: list[Entry], known: Sequence[Category]) -> None:
+    origins = {name: entry.origin for entry in reversed(entries) for name in entry.names}
+    limits.require_within(limits.CLASSES, len({*map(normalised, origins)}), "classes", path)
+    labels = _labels(known)
+    for name, origin in reversed(origins.items()):
+        try:
+            key = Category.named(name).key
+        except IdaplError as error:
+            raise IdaplError(f"{printable(origin)}: {error}") from None
+        if known and key not in labels:
+            raise IdaplError(f"{origin}: {name!r} is not one of the classes.")
+
+
+def _fingerprints(entries: list[Entry], missing: list[str], skip: bool, notes: list[str]) -> Prints:
+    """Decodes every image, so that all the bad ones are reported at once, before training."""
+
+    def attempt(path: Path) -> Fingerprint | str:
+        try:
+            return fingerprint(path)
+        except IdaplError as error:
+            return str(error)
+
+    paths = list(dict.fromkeys(entry.path for entry in entries))
+    results = dict(zip(paths, read_each(attempt, paths), strict=True))
+    prints = {path: result for path, result in results.items() if not isinstance(result, str)}
+    failures = missing + [result for result in results.values() if isinstance(result, str)]
+    if not failures:
+        return prints
+    count, lines = counted(len(failures), "image"), failures[: _SHOWN if prints else 3]
+    if len(failures) > len(lines):
+        lines.append(f"and {len(failures) - len(lines):,} more.")
+    if not (skip and prints):
+        advice = ["Give --skip-unreadable to go on without them."] if prints else []
+        raise IdaplError("\n  ".join([f"{count} cannot be read:", *map(printable, lines), *advice]))
+    notes += [f"Skipped {count} that cannot be read:", *(f"  {line}" for line in lines)]
+    return prints
+
+
+def _classes(entries: list[Entry]) -> list[Category]:
+    spellings = sorted({name for entry in entries for name in entry.names}, reverse=True)
     by_key = {category.key: category for category in map(Category.named, spellings)}
     return [by_key[key] for key in sorted(by_key)]
 
 
-def _hold_out(dataset: Dataset) -> Dataset:
-    """A fifth of each class, the same for every seed. A class's only image stays for training."""
-    groups: dict[tuple[int, ...], list[Sample]] = {}
-    for sample in dataset.train:
-        groups.setdefault(() if dataset.multi_label else sample.labels, []).append(sample)
-    test = {
-        sample
-        for group in groups.values()
-        for sample in group[: min(math.ceil(len(group) * HELD_OUT), len(group) - 1)]
-    }
-    return dataclasses.replace(
-        dataset,
-        train=[sample for sample in dataset.train if sample not in test],
-        test=[sample for sample in dataset.train if sample in test],
-        held_out=True,
+def _note_spellings(entries: list[Entry], notes: list[str]) -> None:
+    spellings: dict[str, set[str]] = {}
+    for category in map(Category.named, {name for entry in entries for name in entry.names}):
+        spellings.setdefault(category.key, set()).add(category.name)
+    if merged := sorted(" = ".join(sorted(s)) for s in spellings.values() if len(s) > 1):
+        notes.append(f"Merged the spellings {listed(merged)}.")
+
+
+def _distinct(
+    entries: list[Entry], labels: dict[str, int], prints: Prints, multi: bool, notes: list[str]
+) -> dict[str, list[Sample]]:
+    """Each part's images, once each. Going by the pixels makes the order, and so the result, the
+    same whatever the files are called and however they were saved."""
+    parts: dict[str, dict[str, Sample]] = {"train": {}, "val": {}, "test": {}}
+    first: dict[str, Sample] = {}
+    copies = []
+    for entry in entries:
+        digest, part = prints[entry.path].digest, parts[entry.part]
+        sample = Sample(entry.path, tuple(sorted({labels[normalised(n)] for n in entry.names})))
+        twin = first.setdefault(digest, sample)
+        if not multi and twin.labels != sample.labels:
+            hint = f" {MULTI_LABEL_HINT}" if twin.path == entry.path else ""
+            raise IdaplError(
+                f"{entry.origin}: {entry.path} is the same image as {twin.path}, in another "
+                f"class.{hint}"
+            )
+        if digest in part:  # a table may give each of an image's labels a row of its own
+            copies.append(entry.path)
+            sample = Sample(
+                part[digest].path, tuple(sorted({*part[digest].labels, *sample.labels}))
+            )
+        part[digest] = sample
+    if copies:
+        notes.append(f"Merged {counted(len(copies), 'repeated image')}, such as {copies[0]}.")
+    for name in ("train", "val"):  # a test image must not be trained on, nor choose an epoch
+        if leaked := [parts[name].pop(digest) for digest in parts["test"] if digest in parts[name]]:
+            count = counted(len(leaked), "test image")
+            notes.append(f"Took {count} out of the {name} part, such as {leaked[0].path}.")
+    return {name: [part[digest] for digest in sorted(part)] for name, part in parts.items()}
+
+
+def _bit_depth(prints: Prints, notes: list[str]) -> int:
+    """One depth for all 16-bit files, so that a dark image stays darker than a bright one."""
+    peaks = [(image.peak, path) for path, image in prints.items() if image.peak is not None]
+    if not peaks:
+        return 16
+    peak, path = max(peaks)
+    notes.append(
+        f"The 16-bit files hold {depth_holding(peak)}-bit values: the brightest pixel, in {path}, "
+        f"is {peak}."
     )
+    return depth_holding(peak)
+
+
+def _note_pixels(prints: Prints, notes: list[str]) -> None:
+    if paged := [path for path, image in prints.items() if image.several_pages]:
+        count = counted(len(paged), "file")
+        notes.append(f"Only the first page or frame is read of {count}, such as {paged[0]}.")
+    if all(max(image.thumbnail) < _BLACK for image in prints.values()):
+        notes.append(
+            "Every image is nearly black. If they are colour files with 10 or 12 of their 16 bits "
+            "in use, save them with 8 bits."
+        )
