@@ -4,7 +4,7 @@ It stands in for a reference program whose checkout is not at hand. The methods'
 ours; only the towers are swapped.
 """
 
-import dataclasses
+import copy
 
 import open_clip
 import torch
@@ -23,17 +23,20 @@ def plain_clip(clip):
     model.load_state_dict(weights.tensors)
     model.to(clip.device)
     image = PlainImage(model.visual) if isinstance(clip.image, VisionTransformer) else clip.image
-    return dataclasses.replace(clip, text=PlainText(model, clip.text), image=image)
+    plain = copy.copy(clip)
+    plain.text, plain.image = PlainText(model, clip.text.tokenizer), image
+    return plain
 
 
 class PlainText(TextTower):
-    def __init__(self, model, ours):
-        nn.Module.__init__(self)
-        self.tokenizer, self.start, self.end = ours.tokenizer, ours.start, ours.end
+    def __init__(self, model, tokenizer):
+        super().__init__(tokenizer)
         self.model, self.words = model, model.token_embedding.weight.data
-        self.blocks, self.projection = model.transformer.resblocks, nn.Linear(1, 1)
-        self.projection.weight = nn.Parameter(model.text_projection.T, requires_grad=False)
-        self.max_tokens, self.width = model.positional_embedding.shape
+        self.blocks, self.width = model.transformer.resblocks, self.words.shape[1]
+        self.state_projection = model.text_projection.data.T
+
+    def encode(self, texts):
+        return self(self.pack(texts), self.words[:1])
 
     def pack(self, texts, share_prefix=True):
         padded = [[*text, *[0] * (self.max_tokens - len(text))] for text in texts]

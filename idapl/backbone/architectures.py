@@ -36,8 +36,10 @@ def image_size(architecture: Architecture) -> int:
 def image_family(architecture: Architecture) -> Literal["vit", "resnet", "siglip", "other"]:
     """The first three have fast towers of our own. The others run as open_clip builds them."""
     vision = architecture["vision_cfg"]
+    if not vision.get("timm_model_name") and not isinstance(vision.get("layers", 12), int):
+        return "resnet"
     if set(vision) <= _PLAIN_VISION:
-        return "vit" if isinstance(vision.get("layers", 12), int) else "resnet"
+        return "vit"
     siglip = (
         re.fullmatch(r"vit_\w+_siglip_\d+", vision.get("timm_model_name") or "")
         and (vision.get("timm_pool"), vision.get("timm_proj")) == ("map", "none")

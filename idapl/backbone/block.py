@@ -4,50 +4,48 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from open_clip.transformer import QuickGELU
+from open_clip.transformer import QuickGELU, ResidualAttentionBlock
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from idapl.backbone.linear import FrozenLinear
+from idapl.backbone.as_built import AsBuilt
+from idapl.backbone.linear import FrozenLinear, frozen
 
 # Not cuDNN's, which is compiled anew for each shape, and packed rows come in many shapes.
 ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
+Keep = Callable[[Tensor], Tensor]
+
+
+def attend(q: Tensor, k: Tensor, v: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
+    """Attention with several heads. The inputs and the result are (rows, tokens, width)."""
+    q, k, v = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (q, k, v))
+    with sdpa_kernel(ATTENTION_KERNELS):
+        mixed = F.scaled_dot_product_attention(q, k, v, attn_mask=mask)
+    return mixed.transpose(1, 2).flatten(2)
+
 
 class Block(nn.Module):
-    """open_clip's residual block. Products run in `dtype`; the residual stream stays fp32."""
+    """The plain residual block. Products run in their weights' precision; the stream stays fp32."""
 
-    def __init__(self, source: Any, dtype: torch.dtype) -> None:
-        super().__init__()
-        attention, up, down = source.attn, source.mlp.c_fc, source.mlp.c_proj
-        self.heads = attention.num_heads
-        self.ln_1, self.ln_2 = source.ln_1, source.ln_2
-        self.qkv = FrozenLinear(attention.in_proj_weight, attention.in_proj_bias, dtype)
-        self.out = FrozenLinear(attention.out_proj.weight, attention.out_proj.bias, dtype)
-        # QuickGELU(x) = SiLU(1.702 x) / 1.702: with the factor in the weights it is one kernel.
-        quick = isinstance(source.mlp.gelu, QuickGELU)
-        factor = 1.702 if quick else 1.0
-        self.mlp = nn.Sequential(
-            FrozenLinear(up.weight * factor, up.bias * factor, dtype, silu=quick),
-            nn.Identity() if quick else source.mlp.gelu,
-            FrozenLinear(down.weight / factor, down.bias, dtype),
-        )
-
-    def forward(
+    def __init__(
         self,
-        x: Tensor,
-        *,
-        mask: Tensor | None = None,
-        keep: Callable[[Tensor], Tensor] | None = None,
-    ) -> Tensor:
+        heads: int,
+        ln_1: nn.Module,
+        qkv: FrozenLinear,
+        out: FrozenLinear,
+        ln_2: nn.Module,
+        mlp: nn.Sequential,
+    ) -> None:
+        super().__init__()
+        self.heads, self.ln_1, self.qkv, self.out = heads, ln_1, qkv, out
+        self.ln_2, self.mlp = ln_2, mlp
+
+    def forward(self, x: Tensor, *, mask: Tensor | None = None, keep: Keep | None = None) -> Tensor:
         """x is (rows, tokens, width). `keep` drops, after attention, tokens that nothing reads."""
-        q, k, v = self.qkv(self.ln_1(x)).unflatten(-1, (3, self.heads, -1)).unbind(2)
-        with sdpa_kernel(ATTENTION_KERNELS):
-            mixed = F.scaled_dot_product_attention(
-                q.transpose(1, 2), k.transpose(1, 2), v.transpose(1, 2), attn_mask=mask
-            )
-        mixed = mixed.transpose(1, 2).flatten(2)
+        q, k, v = self.qkv(self.ln_1(x)).unflatten(-1, (3, -1)).unbind(2)
+        mixed = attend(q, k, v, self.heads, mask)
         if keep:
             x, mixed = keep(x), keep(mixed)
         x = x + self.out(mixed)
@@ -56,3 +54,54 @@ class Block(nn.Module):
     def values(self, x: Tensor) -> Tensor:
         """What attention would return if every token attended to itself alone."""
         return self.out(self.qkv(self.ln_1(x)).chunk(3, dim=-1)[2].contiguous()).float()
+
+
+class OtherBlock(AsBuilt):
+    """A block of open_clip with further norms or scales, called as a `Block` is."""
+
+    def forward(self, x: Tensor, *, mask: Tensor | None = None, keep: Keep | None = None) -> Tensor:
+        with self.in_precision():
+            x = self.source(x, attn_mask=mask).float()
+        return keep(x) if keep else x
+
+
+def open_clip_block(source: Any, dtype: torch.dtype) -> Block | OtherBlock:
+    """Our own block in place of the plain kind."""
+    if type(source) is not ResidualAttentionBlock or not isinstance(source.ls_1, nn.Identity):
+        return OtherBlock(source, dtype)
+    attention, mlp = source.attn, source.mlp
+    return Block(
+        attention.num_heads,
+        source.ln_1,
+        FrozenLinear(attention.in_proj_weight, attention.in_proj_bias, dtype),
+        frozen(attention.out_proj, dtype),
+        source.ln_2,
+        frozen_mlp(mlp.c_fc, mlp.gelu, mlp.c_proj, dtype),
+    )
+
+
+def timm_block(source: Any, dtype: torch.dtype) -> Block:
+    """Our own block in place of timm's plain kind."""
+    attention, mlp = source.attn, source.mlp
+    return Block(
+        attention.num_heads,
+        source.norm1,
+        frozen(attention.qkv, dtype),
+        frozen(attention.proj, dtype),
+        source.norm2,
+        frozen_mlp(mlp.fc1, mlp.act, mlp.fc2, dtype),
+    )
+
+
+def frozen_mlp(
+    up: nn.Linear, activation: nn.Module, down: nn.Linear, dtype: torch.dtype
+) -> nn.Sequential:
+    """Two frozen products with an activation between them."""
+    if not isinstance(activation, QuickGELU):
+        return nn.Sequential(frozen(up, dtype), activation, frozen(down, dtype))
+    # QuickGELU(x) = SiLU(1.702 x) / 1.702: with the factor in the weights it is one kernel.
+    factor = 1.702
+    return nn.Sequential(
+        FrozenLinear(up.weight * factor, up.bias * factor, dtype, silu=True),
+        FrozenLinear(down.weight / factor, down.bias, dtype),
+    )

@@ -13,6 +13,8 @@ from idapl.backbone.description import Capability
 
 
 class Encoder(nn.Module):
+    """Turns pixels into what a method reads."""
+
     kind: str  # part of the key of stored features
     storable: ClassVar[bool] = True
     slab: ClassVar[int] = 4096  # how many images' outputs to hold at once

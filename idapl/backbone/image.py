@@ -1,4 +1,4 @@
-"""CLIP's image towers: pooled features, dense features, and prompts for ViTs."""
+"""Our fast image towers: CLIP's ViT, which takes prompts, its ResNet, and SigLIP's ViT."""
 
 import math
 from collections.abc import Sequence
@@ -9,26 +9,22 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from idapl.backbone.block import Block
-from idapl.backbone.linear import FrozenLinear, projection
+from idapl.backbone.block import Block, attend, frozen_mlp, open_clip_block, timm_block
+from idapl.backbone.linear import FrozenLinear, frozen, projection
 
 # Rows of a dense feature map: CLIP's own pooled feature, the same pooled without a ResNet's
 # positional embedding (TaI-DPT's choice), and one row for each cell of the image.
 POOLED, POOLED_UNPLACED, CELLS = 0, 1, slice(2, None)
 
 
-class ImageTower(nn.Module):
-    """Any of open_clip's image towers, as it is: pixels to (images, features), not normalised."""
-
-    def __init__(self, visual: nn.Module) -> None:
-        super().__init__()
-        self.visual = visual
-
-    def forward(self, pixels: Tensor) -> Tensor:
-        return self.visual(pixels)
+def dense_map(pooled: Tensor, cells: Tensor) -> Tensor:
+    """The rows above, for a tower that pools in one way only: (images, 2 + cells, features)."""
+    return torch.cat([pooled[:, None], pooled[:, None], cells], dim=1)
 
 
 class VisionTransformer(nn.Module):
+    """CLIP's ViT. Like every image tower, it maps pixels to (images, features), not normalised."""
+
     def __init__(self, visual: Any, dtype: torch.dtype) -> None:
         super().__init__()
         self.width = visual.conv1.out_channels
@@ -37,8 +33,10 @@ class VisionTransformer(nn.Module):
         self.embed = FrozenLinear(weight, weight.new_zeros(self.width), dtype)
         self.class_embedding, self.positions = visual.class_embedding, visual.positional_embedding
         self.ln_pre = visual.ln_pre
-        self.head = nn.Sequential(visual.ln_post, projection(visual.proj))
-        self.blocks = nn.ModuleList(Block(block, dtype) for block in visual.transformer.resblocks)
+        self.head = nn.Sequential(visual.ln_post, projection(visual.proj, self.width))
+        self.blocks = nn.ModuleList(
+            open_clip_block(block, dtype) for block in visual.transformer.resblocks
+        )
 
     def forward(self, pixels: Tensor, prompts: Sequence[Tensor] = ()) -> Tensor:
         """`prompts[0]` (n, width) follows the patches; `prompts[i]` replaces it before block i."""
@@ -49,17 +47,14 @@ class VisionTransformer(nn.Module):
         x = self._before_last(pixels, ())
         last = self.blocks[-1]
         assert isinstance(last, Block)
-        pooled = self._pool(x)[:, None]
-        cells = self.head(last.values(x[:, 1:]))
-        return torch.cat([pooled, pooled, cells], dim=1)
+        return dense_map(self._pool(x), self.head(last.values(x[:, 1:])))
 
     def _pool(self, x: Tensor) -> Tensor:
         return self.head(self.blocks[-1](x, keep=lambda x: x[:, 0]))
 
     def _before_last(self, pixels: Tensor, prompts: Sequence[Tensor]) -> Tensor:
         count = pixels.shape[0]
-        patches = pixels.unfold(2, self.patch, self.patch).unfold(3, self.patch, self.patch)
-        x = self.embed(patches.permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(1, 2))
+        x = self.embed(_patches(pixels, self.patch))
         x = torch.cat([self.class_embedding.expand(count, 1, -1), x], dim=1)
         tokens = x.shape[1]
         x = x + _resized(self.positions, tokens - 1)
@@ -73,7 +68,51 @@ class VisionTransformer(nn.Module):
         return x
 
 
+class SiglipTransformer(nn.Module):
+    """SigLIP's ViT, which has no class token: one learned query pools the patches."""
+
+    query: Tensor  # (1, 1, width)
+
+    def __init__(self, visual: Any, dtype: torch.dtype) -> None:
+        super().__init__()
+        trunk, pool = visual.trunk, visual.trunk.attn_pool
+        patches = trunk.patch_embed.proj
+        self.width, self.patch = patches.out_channels, patches.kernel_size[0]
+        self.embed = FrozenLinear(patches.weight.flatten(1), patches.bias, dtype)
+        self.positions, self.ln_post = trunk.pos_embed, trunk.norm
+        self.blocks = nn.ModuleList(timm_block(block, dtype) for block in trunk.blocks)
+        self.heads, self.ln_pool = pool.num_heads, pool.norm
+        self.register_buffer("query", pool.q(pool.latent).to(dtype))
+        self.key_value, self.out = frozen(pool.kv, dtype), frozen(pool.proj, dtype)
+        self.mlp = frozen_mlp(pool.mlp.fc1, pool.mlp.act, pool.mlp.fc2, dtype)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return self._pool(*self._keys_and_values(pixels))
+
+    def dense(self, pixels: Tensor) -> Tensor:
+        """Each patch goes through the attention pool as if it were the only one."""
+        keys, values = self._keys_and_values(pixels)
+        return dense_map(self._pool(keys, values), self._head(values.contiguous()))
+
+    def _keys_and_values(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+        x = self.embed(_patches(pixels, self.patch))
+        x = x + _resized_grid(self.positions[0], x.shape[1])
+        for block in self.blocks:
+            x = block(x)
+        return self.key_value(self.ln_post(x)).chunk(2, dim=-1)
+
+    def _pool(self, keys: Tensor, values: Tensor) -> Tensor:
+        query = self.query.expand(keys.shape[0], -1, -1)
+        return self._head(attend(query, keys, values, self.heads))[:, 0]
+
+    def _head(self, mixed: Tensor) -> Tensor:
+        x = self.out(mixed).float()
+        return x + self.mlp(self.ln_pool(x))
+
+
 class ResNet(nn.Module):
+    """CLIP's ResNet, with its batch norms folded into the convolutions."""
+
     def __init__(self, visual: Any, dtype: torch.dtype) -> None:
         super().__init__()
         stem = [getattr(visual, f"{part}{i}") for i in (1, 2, 3) for part in ("conv", "bn", "act")]
@@ -84,8 +123,7 @@ class ResNet(nn.Module):
         pool = visual.attnpool
         self.heads, self.positions = pool.num_heads, pool.positional_embedding
         self.query, self.key, self.value, self.out = (
-            FrozenLinear(layer.weight, layer.bias, dtype)
-            for layer in (pool.q_proj, pool.k_proj, pool.v_proj, pool.c_proj)
+            frozen(layer, dtype) for layer in (pool.q_proj, pool.k_proj, pool.v_proj, pool.c_proj)
         )
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -105,22 +143,31 @@ class ResNet(nn.Module):
         return torch.cat([cells.mean(1, keepdim=True), cells], dim=1)
 
     def _pool(self, x: Tensor) -> Tensor:
-        q, k, v = (
-            part.unflatten(-1, (self.heads, -1)).transpose(1, 2)
-            for part in (self.query(x[:, :1]), self.key(x), self.value(x))
-        )
-        return self.out(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2)).float()
+        return self.out(
+            attend(self.query(x[:, :1]), self.key(x), self.value(x), self.heads)
+        ).float()
+
+
+def _patches(pixels: Tensor, side: int) -> Tensor:
+    """(images, patches, 3 × side²), in the order of a convolution's flattened weights."""
+    patches = pixels.unfold(2, side, side).unfold(3, side, side)
+    return patches.permute(0, 2, 3, 1, 4, 5).flatten(3).flatten(1, 2)
 
 
 def _resized(positions: Tensor, cells: int) -> Tensor:
     """Positional embeddings (1 + side², width), with their grid resized to `cells`."""
     if len(positions) == 1 + cells:
         return positions
-    side = math.isqrt(len(positions) - 1)
-    grid = F.interpolate(
-        positions[1:].T.reshape(1, -1, side, side), math.isqrt(cells), mode="bicubic"
-    )
-    return torch.cat([positions[:1], grid[0].flatten(1).T])
+    return torch.cat([positions[:1], _resized_grid(positions[1:], cells)])
+
+
+def _resized_grid(positions: Tensor, cells: int) -> Tensor:
+    """Positional embeddings (side², width), resized to `cells`."""
+    if len(positions) == cells:
+        return positions
+    side = math.isqrt(len(positions))
+    grid = F.interpolate(positions.T.reshape(1, -1, side, side), math.isqrt(cells), mode="bicubic")
+    return grid[0].flatten(1).T
 
 
 def _fold_batch_norms(trunk: nn.Module) -> None:

@@ -42,6 +42,7 @@ class FrozenLinear(nn.Module):
         return F.silu(y) if self.silu else y
 
     def multiply(self, x: Tensor, backward: bool = False, then: str = "none") -> Tensor:
+        """The product by oneDNN, or that of the backward pass; `then` names a fused activation."""
         if backward not in self._laid_out:
             weight = self.weight.T.contiguous() if backward else self.weight
             self._laid_out[backward] = torch.ops.mkldnn._reorder_linear_weight(weight, None)
@@ -52,8 +53,16 @@ class FrozenLinear(nn.Module):
         return super().__getstate__() | {"_laid_out": {}}  # oneDNN's layouts cannot be copied
 
 
-def projection(matrix: Tensor) -> FrozenLinear:
-    """A tower's last step, x @ matrix. It is cheap, so it stays in fp32."""
+def frozen(layer: nn.Linear, dtype: torch.dtype) -> FrozenLinear:
+    """The same product as `layer`, in `dtype`."""
+    return FrozenLinear(layer.weight, layer.bias, dtype)
+
+
+def projection(source: Tensor | nn.Linear | None, width: int) -> FrozenLinear:
+    """A tower's last step: x @ source, a layer, or nothing. It is cheap, so it stays in fp32."""
+    if isinstance(source, nn.Linear):
+        return frozen(source, torch.float32)
+    matrix = torch.eye(width) if source is None else source
     return FrozenLinear(matrix.T.contiguous(), matrix.new_zeros(matrix.shape[1]), torch.float32)
 
 

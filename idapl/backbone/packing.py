@@ -1,10 +1,11 @@
-"""Lays token sequences out in rows, without padding and with their common prefix once a row.
+"""Lays texts out in rows. For a causal tower, these hold no padding and the common prefix once.
 
     texts   <s> a photo of a dog . </s>     <s> a photo of a sea lion . </s>
     row     <s> a photo of a | dog . </s> | sea lion . </s>
 
-A token attends to the prefix and to the earlier tokens of its own text, at its own position. The
-text tower is causal, so each text gets exactly the features that it would get alone.
+A token attends to the prefix and to the earlier tokens of its own text, at its own position, so
+each text gets exactly the features that it would get alone. In a tower that is not causal, every
+state depends on the whole text and its padding, so each text has a row to itself.
 """
 
 import heapq
@@ -15,11 +16,13 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
+from idapl.backbone.layout import Cell
+
 ROW_TOKENS = 96  # attention is quadratic in a row's length; the prefix is repeated in each row
 PASS_TOKENS = 2048  # tokens that go through the tower at once
-_PREFIX, _PADDING = -1, -2  # owners of the tokens that belong to no single text
+_PREFIX, _FILLER = -1, -2  # owners of the cells that belong to no single text
 
-Tokens = Sequence[int]
+Cells = Sequence[Cell]
 
 
 def slot(index: int) -> int:
@@ -32,28 +35,40 @@ class Rows(nn.Module):
 
     tokens: Tensor
     positions: Tensor
+    visible: Tensor
+    pooled: Tensor
     owners: Tensor
-    ends: Tensor  # where each text's end token lies in the flattened rows
+    ends: Tensor  # where the pooled cells lie in the flattened rows
 
-    def __init__(self, texts: Sequence[Tokens], shared: int, rows: list[list[int]]) -> None:
+    def __init__(
+        self, texts: Sequence[Cells], shared: int, rows: list[list[int]], causal: bool
+    ) -> None:
         super().__init__()
         length = shared + max(sum(len(texts[i]) - shared for i in row) for row in rows)
-        cells, ends = [], []
-        for number, row in enumerate(rows):
-            filled = [(texts[0][at], at, _PREFIX) for at in range(shared)]
-            for i in row:
-                filled += [(texts[i][at], at, i) for at in range(shared, len(texts[i]))]
-                ends.append(number * length + len(filled) - 1)
-            cells.append(filled + [(0, 0, _PADDING)] * (length - len(filled)))
-        columns = torch.tensor(cells).unbind(-1)
-        for name, column in zip(("tokens", "positions", "owners"), columns, strict=True):
-            self.register_buffer(name, column.contiguous(), persistent=False)
-        self.register_buffer("ends", torch.tensor(ends), persistent=False)
+        filler, cells = (*Cell(0, 0, visible=True, pooled=False), _FILLER), []
+        for row in rows:
+            filled = [(*cell, _PREFIX) for cell in texts[0][:shared]]
+            filled += [(*cell, i) for i in row for cell in texts[i][shared:]]
+            cells.append(filled + [filler] * (length - len(filled)))
+        tokens, positions, visible, pooled, owners = torch.tensor(cells).unbind(-1)
+        buffers = {
+            "tokens": tokens,
+            "positions": positions,
+            "visible": visible.bool(),
+            "pooled": pooled.bool(),
+            "owners": owners,
+            "ends": pooled.flatten().nonzero()[:, 0],
+        }
+        for name, buffer in buffers.items():
+            self.register_buffer(name, buffer.contiguous(), persistent=False)
+        self.causal = causal
+        self.masked = causal or not visible.all() or bool((owners == _FILLER).any())
 
     def mask(self) -> Tensor:
         """(rows, length, length): whether the query in each row may attend to the key."""
         query, key = self.owners[:, :, None], self.owners[:, None, :]
-        return ((query == key) | (key == _PREFIX)).tril()
+        allowed = ((query == key) | (key == _PREFIX)) & self.visible[:, None, :]
+        return allowed.tril() if self.causal else allowed
 
 
 class Packed(nn.Module):
@@ -61,20 +76,28 @@ class Packed(nn.Module):
 
     order: Tensor  # where each text lies among the outputs of all the passes
 
-    def __init__(self, texts: Sequence[Tokens], share_prefix: bool = True) -> None:
+    def __init__(self, texts: Sequence[Cells], causal: bool, share_prefix: bool = True) -> None:
         super().__init__()
-        # Every text keeps at least its end token to itself.
-        common = os.path.commonprefix([list(text[:-1]) for text in texts])
-        shared = len(common) if share_prefix else 0
+        shared = _common_prefix(texts) if causal and share_prefix else 0
         own = [len(text) - shared for text in texts]
-        rows = _balance(own, math.ceil(sum(own) / max(ROW_TOKENS, 4 * shared)))
+        if causal:
+            rows = _balance(own, math.ceil(sum(own) / max(ROW_TOKENS, 4 * shared)))
+        else:
+            rows = [[i] for i in range(len(texts))]
         self.size = sum(own) + shared * len(rows)
         step = math.ceil(len(rows) / math.ceil(self.size / PASS_TOKENS))
         self.passes = nn.ModuleList(
-            Rows(texts, shared, rows[start : start + step]) for start in range(0, len(rows), step)
+            Rows(texts, shared, rows[start : start + step], causal)
+            for start in range(0, len(rows), step)
         )
         order = torch.tensor([i for row in rows for i in row]).argsort()
         self.register_buffer("order", order, persistent=False)
+
+
+def _common_prefix(texts: Sequence[Cells]) -> int:
+    """Its length. Every text keeps its pooled cell to itself."""
+    common = os.path.commonprefix([list(text) for text in texts])
+    return next((at for at, cell in enumerate(common) if cell.pooled), len(common))
 
 
 def _balance(lengths: list[int], count: int) -> list[list[int]]:

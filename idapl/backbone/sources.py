@@ -29,6 +29,7 @@ class Source:
     files: tuple[str, ...] = WEIGHTS  # the first that exists holds the weights
     folder: Path | None = None
     repository: str = ""
+    model: str = ""  # open_clip's name of the architecture, if it was given by name
 
 
 def find_source(name: str) -> Source:
@@ -77,9 +78,10 @@ def _from_open_clip(parts: Name) -> Source:
     quick_gelu, preprocessing = _training_of(model, tag or _agreed_tag(model, parts.path))
     architecture["quick_gelu"] = quick_gelu
     if parts.path:
-        return Source(architecture, preprocessing, (str(file),))
+        return Source(architecture, preprocessing, (str(file),), model=model)
     repository, _, own = open_clip.get_pretrained_cfg(model, tag)["hf_hub"].rpartition("/")
-    return Source(architecture, preprocessing, (own,) if own else WEIGHTS, repository=repository)
+    files = (str(Path(own).with_suffix(".safetensors")), own) if own else WEIGHTS
+    return Source(architecture, preprocessing, files, repository=repository, model=model)
 
 
 def _training_of(model: str, tag: str) -> tuple[bool, dict[str, Any]]:

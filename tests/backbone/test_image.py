@@ -21,7 +21,7 @@ def pixels(side, count=3):
     return torch.randn(count, 3, side, side, generator=torch.Generator().manual_seed(0))
 
 
-def saved(folder, architecture):
+def save(folder, architecture):
     (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": architecture}))
     model = random_clip(architecture)
     safetensors.torch.save_file(model.state_dict(), folder / "open_clip_model.safetensors")
@@ -40,7 +40,7 @@ def saved(folder, architecture):
     ids=["quickgelu", "gelu", "resnet", "average pool", "timm"],
 )
 def test_features_equal_open_clips(tmp_path, architecture):
-    model, x = saved(tmp_path, architecture), pixels(architecture["vision_cfg"]["image_size"])
+    model, x = save(tmp_path, architecture), pixels(architecture["vision_cfg"]["image_size"])
     clip = load_clip(str(tmp_path))
     torch.testing.assert_close(clip.image(x), model.encode_image(x), atol=1e-4, rtol=0)
     text = clip.text.encode([clip.text.sentence("a yak")])

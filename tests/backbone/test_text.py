@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from idapl.backbone import packing, text
 from idapl.backbone.clip import load_clip
-from idapl.backbone.packing import Packed, slot
+from idapl.backbone.packing import slot
 from tests.support import TINY_VIT, method_on, padded_features, random_clip
 
 START, END = 49406, 49407
@@ -118,7 +118,7 @@ def test_sentences_and_token_states_equal_the_padded_pass(vit, sentences):
     torch.testing.assert_close(ours, F.normalize(expected, dim=-1), atol=1e-4, rtol=0)
 
 
-def test_packing_wastes_few_tokens():
+def test_packing_wastes_few_tokens(vit):
     texts = [[START, 1, 2, 3, 4, *range(10 + n, 11 + n + n % 9), END] for n in range(500)]
-    computed = sum(rows.tokens.numel() for rows in Packed(texts).passes)
+    computed = sum(rows.tokens.numel() for rows in load_clip(vit).text.pack(texts).passes)
     assert computed < 1.1 * sum(len(text) - 5 for text in texts)

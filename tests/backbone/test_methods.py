@@ -1,0 +1,70 @@
+"""The methods that learn text prompts, on each family whose text tower is open_clip's own."""
+
+import pytest
+import torch
+from torch.nn import functional as F
+
+from idapl import IdaplError
+from idapl.backbone.description import describe_backbone
+from idapl.backbone.text import TokenStates
+from idapl.categories import Category
+from tests.backbone.families import OTHER_TEXT, OWN_TEXT, oracle
+from tests.support import NAMES, method_on
+
+
+def built(name, backbone, classes=NAMES, **more):
+    side = describe_backbone(backbone).image_size
+    return method_on(name, backbone, classes, INPUT__SIZE=(side, side), **more)
+
+
+def batch(method, captions):
+    """One example of each class."""
+    if captions:
+        tower = method.clip.text
+        texts = [tower.sentence(f"the {category.text} of the sea") for category in method.classes]
+        inputs = TokenStates(tower.states(texts), torch.tensor([len(text) for text in texts]))
+    else:
+        side, generator = method.clip.description.image_size, torch.Generator().manual_seed(0)
+        inputs = method.encoder(training=True)(torch.randn(3, 3, side, side, generator=generator))
+    return inputs, torch.ones(3, 3).tril() if method.multi_label else torch.arange(3)
+
+
+@pytest.mark.parametrize(
+    "name", ["CoOp", "CoCoOp", "CoOpIDAPL", "IDAPLPlus", "TaIDPT", "TaIDPT on captions"]
+)
+@pytest.mark.parametrize("family", OWN_TEXT)
+def test_a_step_lowers_the_loss(saved, family, name):
+    method = built(name.split()[0], saved(family))
+    inputs, targets = batch(method, captions="captions" in name)
+    before = sum(method.losses(inputs, targets).values())
+    before.backward()
+    with torch.no_grad():
+        method.ctx -= 1e-3 * method.ctx.grad / method.ctx.grad.norm()
+        assert sum(method.losses(inputs, targets).values()) < before
+        method.calibrate([(inputs, targets)], [(inputs, targets)])
+        scores = method.scorer([*method.classes, Category.named("gnu")])(inputs)
+    assert scores.shape == (3, 4)
+    assert scores.isfinite().all()
+
+
+@pytest.mark.parametrize("family", OWN_TEXT)
+def test_an_untrained_context_scores_as_its_words(saved, family):
+    method, (model, tokenizer) = built("CoOp", saved(family)), oracle(saved(family))
+    texts = tokenizer([f"a photo of a {category.text}." for category in method.classes])
+    expected = F.normalize(model.encode_text(texts))
+    torch.testing.assert_close(method.class_features(method.classes), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("family", OTHER_TEXT)
+def test_other_text_towers_serve_frozen_features_only(saved, family):
+    method = built("ZeroshotCLIP", saved(family))
+    assert method.scorer(method.classes)(batch(method, captions=False)[0]).shape == (3, 3)
+    with pytest.raises(IdaplError, match="CoOp needs learned text prompts.*ViT-B/16"):
+        built("CoOp", saved(family))
+
+
+def test_names_that_siglip_cannot_read_are_refused(saved):
+    with pytest.raises(IdaplError, match=r"reads nothing of the class name '\+'"):
+        built("CoOpIDAPL", saved("siglip"), ["+", "yak"])
+    with pytest.raises(IdaplError, match="too long.*reads 64"):
+        built("CoOp", saved("siglip"), ["yak " * 60, "yak"])
