@@ -1,0 +1,91 @@
+# The settings of this idapl run.
+DATALOADER:
+  NUM_WORKERS: 4
+  TEST:
+    BATCH_SIZE: 100
+  TRAIN_X:
+    BATCH_SIZE: 8
+  VIEWS: 4
+DATASET:
+  CAPTIONS: ''
+  CLASSES: ''
+  DESCRIPTIONS: ''
+  KNOWN_LABELS: 1.0
+  NAME: /tmp/example/photos
+  NAMES: ''
+  NUM_SHOTS: -1
+  SUBSAMPLE_CLASSES: all
+  SYNONYMS: ''
+  TRAIN_ON: images
+INPUT:
+  INTERPOLATION: bicubic
+  PIXEL_MEAN:
+  - 0.48145466
+  - 0.4578275
+  - 0.40821073
+  PIXEL_STD:
+  - 0.26862954
+  - 0.26130258
+  - 0.27577711
+  RRCROP_SCALE:
+  - 0.08
+  - 1.0
+  SIZE:
+  - 32
+  - 32
+  STRETCH: false
+  TRANSFORMS:
+  - random_resized_crop
+  - random_flip
+  - normalize
+MODEL:
+  BACKBONE:
+    NAME: /tmp/example/clip
+  INIT_WEIGHTS: ''
+  PRECISION: auto
+OPTIM:
+  ADAM_BETA1: 0.9
+  ADAM_BETA2: 0.999
+  GAMMA: 0.1
+  LR: 0.002
+  LR_SCHEDULER: cosine
+  MAX_EPOCH: 3
+  MOMENTUM: 0.9
+  NAME: sgd
+  SGD_DAMPNING: 0.0
+  SGD_NESTEROV: false
+  STEPSIZE:
+  - -1
+  WARMUP_CONS_LR: 1.0e-05
+  WARMUP_EPOCH: 1
+  WARMUP_MIN_LR: 1.0e-05
+  WARMUP_TYPE: constant
+  WEIGHT_DECAY: 0.0005
+SEED: 1
+TEST:
+  COMPUTE_CMAT: false
+  EVERY: 1
+  FINAL_MODEL: last_step
+  NO_TEST: false
+  PER_CLASS_RESULT: false
+  SPLIT: test
+TRAIN:
+  CHECKPOINT_FREQ: 0
+  PRINT_FREQ: 5
+TRAINER:
+  COOP:
+    CLASS_TOKEN_POSITION: end
+    CSC: false
+    CTX_INIT: a photo of a
+    N_CTX: 16
+    PREC: fp16
+  IDAPL:
+    ALPHA: 0.1
+    BETA: 5.0
+    DESCRIPTIONS: true
+    DESCRIPTION_WEIGHT: 1.0
+    DISCRIMINATOR: true
+    RESIDUALS: true
+    WARMUP_STEPS: 5
+  NAME: CoOpIDAPL
+VERBOSE: true
