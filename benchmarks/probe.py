@@ -19,14 +19,18 @@ from benchmarks.workloads import class_names
 from idapl.backbone.linear import FrozenLinear
 from idapl.backbone.text import TokenStates
 from idapl.categories import Category
+from idapl.config.tree import flatten
 from idapl.data.sources import load_for_training
-from idapl.engine.configuration import backbone, configure, recipe
-from idapl.engine.models.model import build_method
+from idapl.engine.device import PeakMemory
+from idapl.engine.models.state import build_method
+from idapl.engine.settings.inputs import backbone
+from idapl.engine.settings.merging import configure
+from idapl.engine.settings.recipes import recipe
 from idapl.engine.training.feed import ImageFeed
 from idapl.engine.training.loop import Training
 from idapl.engine.training.optimisation import build_optimizer
-from idapl.engine.training.provenance import peak_memory_mib
-from idapl.methods.registry import METHODS
+from idapl.engine.training.stepping import Stepper
+from idapl.methods.registry import BUILT_IN
 
 GPU = torch.cuda.is_available()
 
@@ -49,18 +53,19 @@ def half_on_gpu():
 
 def plain_method(cfg, classes):
     clip = plain_clip(backbone(cfg))
-    return METHODS[cfg.TRAINER.NAME](clip, cfg, classes).to(clip.device)
+    return BUILT_IN[cfg.TRAINER.NAME](clip, flatten(cfg), classes).to(clip.device)
 
 
 def our_steps(cfg, task):
     """Real steps of the training loop, with whatever reading and encoding they need."""
-    training = Training(cfg, load_for_training(cfg, METHODS[cfg.TRAINER.NAME].multi_label))
-    training.method.before_training()
+    training = Training(cfg, load_for_training(cfg, BUILT_IN[cfg.TRAINER.NAME].multi_label))
+    training.method.before_training(training.feed)
+    stepper = Stepper(training.method, cfg.OPTIM)
     feed, figures = training.feed, {"start": time.time() - task["launched"]}
     if isinstance(feed, ImageFeed) and not feed.views:  # a new epoch each time: nothing is stored
         # On a GPU whole epochs are timed, because loading then overlaps the steps.
         epochs, feed.steps = map(feed.epoch, itertools.count()), feed.steps if GPU else 1
-        figures["step"] = seconds(lambda: [training.step(*b) for b in next(epochs)]) / feed.steps
+        figures["step"] = seconds(lambda: [stepper.step(*b) for b in next(epochs)]) / feed.steps
         return figures
     if task.get("prepare"):
         began = time.perf_counter()
@@ -70,13 +75,13 @@ def our_steps(cfg, task):
         feed.steps = 1
         list(feed.epoch(0))
     batches = itertools.chain.from_iterable(map(feed.epoch, itertools.repeat(0)))
-    training.step(*next(batches))  # the first step also encodes the descriptions
-    figures["step"] = seconds(lambda: training.step(*next(batches)))
+    stepper.step(*next(batches))  # the first step also encodes the descriptions
+    figures["step"] = seconds(lambda: stepper.step(*next(batches)))
     return figures | {"steps": feed.steps}
 
 
 def plain_steps(cfg, task):
-    training = Training(cfg, load_for_training(cfg, METHODS[cfg.TRAINER.NAME].multi_label))
+    training = Training(cfg, load_for_training(cfg, BUILT_IN[cfg.TRAINER.NAME].multi_label))
     method, feed = plain_method(cfg, training.method.classes), training.feed
     optimizer = build_optimizer([p for p in method.parameters() if p.requires_grad], cfg.OPTIM)
     targets = feed.targets[: feed.batch_size].to(method.clip.device)
@@ -163,7 +168,7 @@ if __name__ == "__main__":
     base = recipe(task["trainer"], train_on=task["settings"].get("DATASET.TRAIN_ON", "images"))
     task["settings"] = base | task["settings"]
     cfg = configure(task["settings"])
+    memory = PeakMemory("cuda" if GPU else "cpu")
     figures = globals()[task["probe"]](cfg, task)
-    device = torch.device("cuda" if GPU else "cpu")
-    print(f"\n{json.dumps(figures | {'memory': peak_memory_mib(device)})}", flush=True)
+    print(f"\n{json.dumps(figures | {'memory': memory.mib()})}", flush=True)
     os._exit(0)  # a reference program's loader processes are not waited for

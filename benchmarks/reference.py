@@ -40,10 +40,10 @@ def build_trainer(trainer, weights, data, settings):
     """Its Dassl trainer, on the data set that `dtd` stands for under `data`."""
     checkout = checkout_of(trainer)
     sys.path[:0] = [str(checkout), os.environ["DASSL_DIR"]]
-    if not torch.cuda.is_available():
-        _stay_on_the_cpu()
     from idapl.plugin import adjustments
 
+    if not torch.cuda.is_available():
+        adjustments.stay_in_fp32_on_the_cpu()
     adjustments.apply()
     import clip.clip
 
@@ -56,17 +56,8 @@ def build_trainer(trainer, weights, data, settings):
     for key, value in (settings | own).items():
         if key.endswith(".PREC"):
             value = "fp16" if torch.cuda.is_available() else "fp32"
-        if not key.startswith("TRAINER.IDAPL."):  # the authors' defaults are the paper's values
+        # The authors' defaults are the paper's values.
+        if not key.startswith(("TRAINER.IDAPL.", "DATASET.TRAIN_ON")):
             cfg.merge_from_list([key, value])
     program.set_random_seed(cfg.SEED)
     return program.build_trainer(cfg)
-
-
-def _stay_on_the_cpu():
-    for kind in (torch.Tensor, torch.nn.Module):
-
-        def to(self, *places, move=kind.to, **options):
-            return move(self, *("cpu" if p == "cuda" else p for p in places), **options)
-
-        kind.to = to
-        kind.cuda = kind.half = lambda self: self

@@ -1,4 +1,4 @@
-"""Adapt CLIP by prompt learning: `train`, `load`, and the `Classifier` that they return."""
+"""Adapt CLIP to your images: `train`, `load`, and the `Classifier` that they return."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -7,17 +7,50 @@ from idapl.errors import IdaplError
 
 if TYPE_CHECKING:
     from idapl.api import ensemble, load, train
-    from idapl.classifier import Classifier, Prediction
+    from idapl.classifier import Classifier
+    from idapl.config.setting import Setting
+    from idapl.engine.evaluation.results import Results
+    from idapl.engine.prediction import Prediction
+    from idapl.methods.method import Examples, Method
+    from idapl.methods.prompts.context import Context, ContextMethod
+    from idapl.methods.registry import register_method
 
-__version__ = "0.1.0"
-__all__ = ["Classifier", "IdaplError", "Prediction", "ensemble", "load", "train"]
+__version__ = "0.2.0"
+__all__ = [
+    "Classifier",
+    "Context",
+    "ContextMethod",
+    "Examples",
+    "IdaplError",
+    "Method",
+    "Prediction",
+    "Results",
+    "Setting",
+    "ensemble",
+    "load",
+    "register_method",
+    "train",
+]
 
-_HOMES = dict.fromkeys(("ensemble", "load", "train"), "api")
-_HOMES |= dict.fromkeys(("Classifier", "Prediction"), "classifier")
+_HOMES = {
+    "api": ("ensemble", "load", "train"),
+    "classifier": ("Classifier",),
+    "config.setting": ("Setting",),
+    "engine.evaluation.results": ("Results",),
+    "engine.prediction": ("Prediction",),
+    "methods.method": ("Examples", "Method"),
+    "methods.prompts.context": ("Context", "ContextMethod"),
+    "methods.registry": ("register_method",),
+}
 
 
 def __getattr__(name: str) -> Any:
     """Torch is imported on first use, so that `idapl --help` answers at once."""
-    if name not in _HOMES:
-        raise AttributeError(f"module 'idapl' has no attribute {name!r}")
-    return getattr(importlib.import_module(f"idapl.{_HOMES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(importlib.import_module(f"idapl.{home}"), name)
+    raise AttributeError(f"module 'idapl' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,28 +2,38 @@
 
 import contextlib
 import logging
+import numbers
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from idapl.classifier import Classifier, PathLike
+from idapl.classifier import Classifier
+from idapl.config.setting import Settings
+from idapl.config.tree import flatten, read_yaml
 from idapl.data.benchmarks.cards import find_card
 from idapl.data.captions.files import CAPTION_SUFFIXES
-from idapl.data.sources import data_argument, load_images
+from idapl.data.sources import data_argument, is_multi_label, load_images
 from idapl.engine import runs
-from idapl.engine.configuration import configure, configure_recipe, recipe
+from idapl.engine.evaluation.results import Results
 from idapl.engine.models.ensemble import fit_ensemble
 from idapl.engine.models.model import Model
-from idapl.engine.models.saving import MODEL_FILE, load_model, portable_settings, save_model
-from idapl.engine.run_folder import RESULTS_FILE, locked
+from idapl.engine.models.saving import MODEL_FILE, load_model, save_model
+from idapl.engine.placement import require_apart
+from idapl.engine.run_folder import TRAINING_FILES, locked, read_results, require_ours
+from idapl.engine.settings.merging import configure, parsed
+from idapl.engine.settings.recipes import recipe
+from idapl.engine.settings.resolving import Request
+from idapl.engine.settings.testing import OF_THE_TEST, split_for_testing
 from idapl.errors import IdaplError
 from idapl.methods.registry import method_named
-from idapl.support.files import read_json
+from idapl.support.arguments import PathLike, as_path, expect, system_errors_explained
 from idapl.support.logs import Console, logging_to
 
-DEFAULT_METHOD = "IDAPLPlus"
+DEFAULT_METHOD, MULTI_LABEL_METHOD = "IDAPLPlus", "TaIDPT"
+BENCHMARK_SHOTS = 16
 
 
+@system_errors_explained()
 def train(
     data: PathLike,
     out: PathLike,
@@ -38,29 +48,24 @@ def train(
     config: PathLike | None = None,
     root: PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
+    overwrite: bool = False,
     verbose: bool = True,
 ) -> Classifier:
-    """Trains on a folder, a CSV file, a benchmark or a file of captions, and tests the result.
+    """Trains on a folder, a table, a benchmark or a file of captions, and tests the result.
 
-    Repeating the call resumes an unfinished run and returns a finished one as it is. `shots`
+    Repeating the call resumes an unfinished run and returns a finished one as it is. Another run
+    in `out` is an error or, with `overwrite`, is replaced once the new one is complete. `shots`
     defaults to all of your own images, and to 16 of a single-label benchmark's. `settings` takes
     any dotted key, such as `{"OPTIM.MAX_EPOCH": 20}`.
     """
+    expect(method, str | None, "method", "a method's name")
+    expect(settings, Mapping | None, "settings", "a dictionary")
     name = data_argument(data, root)
-    card, is_captions = find_card(name), Path(name).suffix.casefold() in CAPTION_SUFFIXES
-    if not card and Path(out).resolve().is_relative_to(Path(name).resolve()):
-        raise IdaplError(f"{out} lies inside the data, where it would pass for a class.")
-    method = method or ("TaIDPT" if is_captions else DEFAULT_METHOD)
-    captioned = card and card.captions and "captions" in method_named(method).recipes
-    train_on = "captions" if is_captions or (captioned and shots is None) else "images"
-    train_on = (settings or {}).get("DATASET.TRAIN_ON", train_on)
-    if shots is None and card and not card.multi_label:
-        shots = 16
-    if shots == 0:
-        raise IdaplError("Shots must be 1 or more, or -1 for all. ZeroshotCLIP needs none.")
-    options = {
+    is_captions = Path(name).suffix.casefold() in CAPTION_SUFFIXES
+    arguments = {
         "DATASET.CAPTIONS" if is_captions else "DATASET.NAME": name,
-        "OUTPUT_DIR": out,
+        "OUTPUT_DIR": as_path(out, "out"),
+        "TRAINER.NAME": method,
         "DATASET.NUM_SHOTS": shots,
         "SEED": seed,
         "MODEL.BACKBONE.NAME": backbone,
@@ -69,27 +74,39 @@ def train(
         "DATASET.SYNONYMS": synonyms,
         "DATASET.ROOT": root,
     }
-    given = {key: value for key, value in options.items() if value is not None}
+    given = parsed({key: value for key, value in arguments.items() if value is not None})
+    for key, value in parsed(settings or {}).items():
+        if given.setdefault(key, value) != value:
+            raise IdaplError(f"{key} is given twice: as {given[key]!r} and as {value!r}.")
     with logging_to(Console(), logging.INFO) if verbose else contextlib.nullcontext():
-        base = recipe(method, config, train_on)
-        if config and Path(config).is_file():  # a user's file need only say what differs
-            base = recipe(method, None, train_on) | base
-        cfg = configure_recipe(base, {**given, **(settings or {})})
-        model, results = runs.train(cfg)
-    return Classifier(model, Path(out), results)
+        request = _request(given, config)
+        cfg = request.config()
+        model, results = runs.train(cfg, notes=request.notes(cfg), overwrite=overwrite)
+    return Classifier(model, Path(cfg.OUTPUT_DIR), results)
 
 
+@system_errors_explained()
 def load(
     run: PathLike, *, backbone: PathLike | None = None, settings: Mapping[str, Any] | None = None
 ) -> Classifier:
-    """Opens a run's folder or its model file. `backbone` says where its CLIP weights are now."""
-    moved = {} if backbone is None else {"MODEL.BACKBONE.NAME": backbone}
-    model = load_model(Path(run), {**moved, **(settings or {})})
-    folder = Path(run) if Path(run).is_dir() else Path(run).parent
-    has_results = Path(run).is_dir() and (folder / RESULTS_FILE).is_file()
-    return Classifier(model, folder, read_json(folder / RESULTS_FILE) if has_results else {})
+    """Opens a run's folder or its model file.
+
+    `backbone` says where its CLIP weights are now. `settings` may change the device, the precision
+    and the method's scoring settings.
+    """
+    expect(settings, Mapping | None, "settings", "a dictionary")
+    path, changes = as_path(run, "run"), dict(settings or {})
+    if misplaced := changes.keys() & OF_THE_TEST:
+        raise IdaplError(f"{min(misplaced)} is about one evaluation. Give it to `evaluate`.")
+    if backbone is not None:
+        changes["MODEL.BACKBONE.NAME"] = backbone
+    model = load_model(path, changes)
+    if path.is_dir():
+        return Classifier(model, path, read_results(path) or Results())
+    return Classifier(model, path.parent, Results())
 
 
+@system_errors_explained()
 def ensemble(
     first: PathLike,
     second: PathLike,
@@ -103,15 +120,51 @@ def ensemble(
 
     Score ranges and thresholds are fitted on the training images of `data`.
     """
-    one, other = load_model(Path(first)), load_model(Path(second))
+    expect(weight, numbers.Real, "weight", "a number")
+    folder = as_path(out, "out")
+    one, other = load_model(as_path(first, "first")), load_model(as_path(second, "second"))
     if not (isinstance(one, Model) and isinstance(other, Model)):
         raise IdaplError("An ensemble cannot be part of another.")
     where = {"DATASET.NAME": data_argument(data, root), "DATASET.ROOT": root or ""}
-    dataset = load_images(configure(portable_settings(one), where), True, one.classes)
-    joined = fit_ensemble(one, other, weight, dataset)
-    with locked(Path(out)):
-        file = Path(out) / MODEL_FILE
+    cfg = configure(flatten(one.cfg), split_for_testing(where | {"OUTPUT_DIR": folder})[1])
+    dataset = load_images(cfg, True, one.classes, with_train=True)
+    require_apart(cfg, dataset)
+    require_ours(folder, TRAINING_FILES)
+    joined = fit_ensemble(one, other, float(weight), dataset)
+    with locked(folder):
+        file = folder / MODEL_FILE
         if file.exists() and load_model(file).fingerprint() != joined.fingerprint():
             raise IdaplError(f"{out} holds a different model. Choose another output folder.")
         save_model(joined, file)
-    return Classifier(joined, Path(out), {})
+    return Classifier(joined, folder, Results())
+
+
+def _request(given: Settings, config: PathLike | None) -> Request:
+    """Chooses the method, its recipe and the shots, where the user has not."""
+    path = None if config is None else as_path(config, "config")
+    files = parsed(read_yaml(path)) if path and path.is_file() else {}
+    asked = {**files, **given}
+    card = find_card(asked.get("DATASET.NAME", ""))
+    method = asked.get("TRAINER.NAME") or _default_method(asked)
+
+    shots = asked.get("DATASET.NUM_SHOTS")
+    if shots == 0:
+        raise IdaplError("Shots must be 1 or more, or -1 for all. ZeroshotCLIP needs none.")
+    has_captions = card and card.captions and "captions" in method_named(method).recipe_files
+    train_on = "images"
+    if "DATASET.CAPTIONS" in given or (has_captions and shots is None):
+        train_on = "captions"
+    named = str(config) if path and not path.is_file() else None
+    defaults = recipe(method, named, asked.get("DATASET.TRAIN_ON", train_on))
+    if card and not card.multi_label:
+        defaults["DATASET.NUM_SHOTS"] = BENCHMARK_SHOTS
+    return Request(defaults, files, given)
+
+
+def _default_method(asked: Settings) -> str:
+    if asked.get("DATASET.CAPTIONS") or asked.get("DATASET.TRAIN_ON") == "captions":
+        return MULTI_LABEL_METHOD
+    if card := find_card(asked["DATASET.NAME"]):
+        return MULTI_LABEL_METHOD if card.multi_label else DEFAULT_METHOD
+    tagged = is_multi_label(configure(recipe(DEFAULT_METHOD), asked))
+    return MULTI_LABEL_METHOD if tagged else DEFAULT_METHOD

@@ -1,9 +1,9 @@
 """A trained model as Python users hold it."""
 
-import dataclasses
 import logging
+import numbers
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,50 +12,42 @@ from PIL import Image
 from torch import Tensor, nn
 
 from idapl.categories import Category, resolve
+from idapl.config.tree import flatten
 from idapl.data.dataset import Dataset
 from idapl.data.descriptions import described
-from idapl.data.images import displayed, open_image
-from idapl.data.own.folders import find_images
 from idapl.data.sources import data_argument
 from idapl.engine import runs
-from idapl.engine.configuration import backbone, configure
-from idapl.engine.evaluation.evaluation import Results
+from idapl.engine.evaluation.results import Results
 from idapl.engine.models.model import Model
 from idapl.engine.models.saving import Scoring, portable_settings
-from idapl.engine.models.thresholds import thresholds_for
+from idapl.engine.prediction import ImageLike, Prediction, as_source, predictions
+from idapl.engine.run_folder import EVALUATIONS
+from idapl.engine.settings.merging import configure
+from idapl.engine.settings.testing import split_for_testing
 from idapl.errors import IdaplError
-from idapl.support.batching import chunks, in_threads
+from idapl.support.arguments import PathLike, as_path, expect, system_errors_explained
 from idapl.support.logs import warnings_shown
 
 logger = logging.getLogger(__name__)
-PathLike = str | Path
-ImageLike = PathLike | Image.Image
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """Scores are probabilities over the classes or, from a multi-label model, its raw scores."""
-
-    path: str | None  # None for an image given in memory
-    label: str | None = None  # the best class
-    score: float | None = None
-    top: list[tuple[str, float]] = field(default_factory=list)  # best first
-    labels: list[str] | None = None  # multi-label: the classes above their thresholds
-    thresholds: dict[str, float] | None = None  # multi-label: those, for this image
-    error: str | None = None  # why the image could not be read
 
 
 class Classifier:
+    """A trained model, as `idapl.train`, `idapl.load` and `idapl.ensemble` return it.
+
+    `results` is what its training ended with, and `folder` is where it is saved.
+    """
+
     def __init__(self, model: Scoring, folder: Path, results: Results) -> None:
-        self.model, self.folder = model, folder
-        self.results = results  # what training ended with
+        self.model, self.folder, self.results = model, folder, results
 
     @property
     def classes(self) -> list[str]:
+        """The names of the classes that it was trained on, in the order of its scores."""
         return [category.name for category in self.model.classes]
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The settings in effect, by dotted key."""
         return portable_settings(self.model)
 
     def predict(
@@ -82,12 +74,14 @@ class Classifier:
         descriptions: PathLike | None = None,
     ) -> Iterator[Prediction]:
         """As `predict`, one at a time, in constant memory."""
+        expect(top_k, numbers.Integral | None, "top_k", "a whole number")
         if top_k is not None and top_k < 1:
             raise IdaplError(f"Top-k must be 1 or more, not {top_k}.")
-        categories = self._categories(classes, descriptions)
-        sources = _expanded([images] if isinstance(images, ImageLike) else images)
-        return self._predictions(sources, categories, top_k)
+        sources = [images] if isinstance(images, str | os.PathLike | Image.Image) else images
+        expect(sources, Iterable, "images", "a path, a PIL image or a list of them")
+        return predictions(self.model, sources, self._categories(classes, descriptions), top_k)
 
+    @system_errors_explained()
     def evaluate(
         self,
         data: PathLike,
@@ -97,19 +91,24 @@ class Classifier:
         root: PathLike | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> Results:
-        """Scores a folder, a CSV file or a benchmark. `out` defaults to a folder in the run's."""
-        where = {
+        """Scores a folder, a table or a benchmark. `out` defaults to a folder in the run's.
+
+        `settings` may say which images to score, and change how they are scored, for this call
+        alone. One that would have had to be given in training is an error.
+        """
+        expect(settings, Mapping | None, "settings", "a dictionary")
+        arguments = {
             "DATASET.NAME": data_argument(data, root),
-            "DATASET.ROOT": root or "",
-            "DATASET.DESCRIPTIONS": descriptions or "",
-            "DATASET.SUBSAMPLE_CLASSES": "all",
-            "TEST.SPLIT": "test",
-            "TEST.EVERY": 1,
-            "OUTPUT_DIR": out or self.folder / "eval",
+            "DATASET.ROOT": root,
+            "DATASET.DESCRIPTIONS": descriptions,
+            "OUTPUT_DIR": out,
         }
-        cfg = configure(self.settings, where, settings or {})
-        dataset = runs.load_for_testing(cfg, self.model)
-        return runs.test(self.model, dataset, cfg, in_subfolder=out is None)
+        given = {key: value for key, value in arguments.items() if value is not None}
+        given |= settings or {}
+        of_model, of_test = split_for_testing({"OUTPUT_DIR": self.folder / EVALUATIONS} | given)
+        model = self.model.changed(of_model)
+        cfg = configure(flatten(model.cfg), of_test)
+        return runs.test(model, cfg, in_subfolder="OUTPUT_DIR" not in given)
 
     @torch.no_grad()
     def class_features(self, classes: Sequence[str] | None = None) -> Tensor:
@@ -123,13 +122,15 @@ class Classifier:
         return self._single().module(self._categories(classes, descriptions))
 
     def preprocess(self, image: ImageLike) -> Tensor:
-        """(3, size, size)."""
+        """An image as `module` takes it, (3, size, size)."""
         model = self._single()
-        return model.pixels(*model.prepare(_opened(image)))
+        return model.preprocessing.normalised(*model.prepare(as_source(image)))
 
     @torch.no_grad()
     def nearest_words(self, count: int = 3) -> dict[str, list[list[str]]]:
         """For each learned context vector and name token, the closest entries of the vocabulary."""
+        if not (isinstance(count, numbers.Integral) and 1 <= count <= 1000):
+            raise IdaplError(f"count must be a whole number from 1 to 1000, not {count!r}.")
         method = self._single().method
         return {
             name: [
@@ -150,73 +151,19 @@ class Classifier:
     def _categories(
         self, names: Sequence[str] | None, descriptions: PathLike | None = None
     ) -> list[Category]:
-        if isinstance(names, str) or (names is not None and not names):
-            raise IdaplError(f"Classes must be a list of names, not {names!r}.")
-        known = self.model.classes
-        categories = known if names is None else resolve([*map(Category.named, names)], known)
+        categories = self.model.classes
+        if names is not None:
+            listed = [] if isinstance(names, str) or not isinstance(names, Iterable) else [*names]
+            if not (listed and all(isinstance(name, str) for name in listed)):
+                raise IdaplError(f"Classes must be a list of names, not {names!r}.")
+            categories = resolve([*map(Category.named, listed)], categories)
         if descriptions is None:
             return categories
-        dataset = described(Dataset("", categories), Path(descriptions))
+        file, method = as_path(descriptions, "descriptions"), self.model.members[0].method
+        dataset = described(Dataset("", categories), file, readable=method.clip.text.readable)
+        if not method.reads_descriptions(method.settings, training=False):
+            dataset = dataset.noting(f"{type(method).__name__} scores without descriptions.")
         with warnings_shown():
             for note in dataset.notes:
                 logger.warning(note)
         return list(dataset.classes)
-
-    def _predictions(
-        self, sources: Iterator[ImageLike], categories: list[Category], top_k: int | None
-    ) -> Iterator[Prediction]:
-        model, names = self.model, [category.name for category in categories]
-        scorer = model.image_scorer([*categories, *model.yardstick])
-
-        def scored(pixels: list[Tensor]) -> Iterable[tuple[Tensor, list[float] | None]]:
-            rows = scorer(pixels)
-            if model.thresholds is None:
-                return ((row, None) for row in rows)
-            cuts = thresholds_for(categories, model.classes, model.thresholds, rows)
-            return zip(rows, cuts.tolist(), strict=True)
-
-        def filled(blank: Prediction, row: Tensor, cuts: list[float] | None) -> Prediction:
-            scores = row[: len(names)] if model.multi_label else row.softmax(0)
-            order, values = scores.argsort(descending=True, stable=True).tolist(), scores.tolist()
-            top = [(names[label], values[label]) for label in order[:top_k]]
-            best = dataclasses.replace(blank, label=top[0][0], score=top[0][1], top=top)
-            if cuts is None:
-                return best
-            labels = [names[label] for label in order if values[label] > cuts[label]]
-            return dataclasses.replace(
-                best, labels=labels, thresholds=dict(zip(names, cuts, strict=True))
-            )
-
-        def prepare(source: ImageLike) -> tuple[Prediction, list[Tensor]]:
-            path = None if isinstance(source, Image.Image) else str(source)
-            try:
-                return Prediction(path), model.prepare(_opened(source))
-            except IdaplError as error:
-                return Prediction(path, error=str(error)), []
-
-        for batch in in_threads(prepare, chunks(sources, backbone(model.cfg).batch_size)):
-            readable = [pixels for _, pixels in batch if pixels]
-            columns = [torch.stack(column) for column in zip(*readable, strict=True)]
-            rows = iter(scored(columns) if readable else ())
-            for prediction, pixels in batch:
-                yield filled(prediction, *next(rows)) if pixels else prediction
-
-
-def _opened(image: ImageLike) -> Image.Image:
-    if not isinstance(image, Image.Image):
-        return open_image(Path(image), as_displayed=True)
-    try:
-        return displayed(image)
-    except (OSError, ValueError) as error:
-        raise IdaplError(f"Unreadable image: {error}.") from None
-
-
-def _expanded(sources: Iterable[ImageLike]) -> Iterator[ImageLike]:
-    """A folder stands for its images. One without any stays, and is reported as unreadable."""
-    for source in sources:
-        if isinstance(source, Image.Image) or not Path(source).is_dir():
-            yield source
-        else:
-            images = find_images(Path(source))
-            yield next(images, source)
-            yield from images

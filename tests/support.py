@@ -3,6 +3,7 @@
 import json
 import zlib
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import open_clip
@@ -13,9 +14,11 @@ from PIL import Image
 import idapl
 from idapl.categories import Category
 from idapl.data.benchmarks.cards import card_of
-from idapl.engine.configuration import configure_recipe, recipe
-from idapl.engine.models.model import build_method
-from idapl.methods.registry import METHODS
+from idapl.engine.models.state import build_method
+from idapl.engine.settings.merging import configure
+from idapl.engine.settings.recipes import recipe
+from idapl.engine.settings.resolving import Request
+from idapl.methods.registry import BUILT_IN, methods
 
 REPO = Path(__file__).parents[1]
 # Three different widths, so that none can stand in for another unnoticed.
@@ -118,17 +121,16 @@ def _describe(root, card, names):
     )
 
 
-def quick(backbone, **more):
-    """Settings under which any method trains in an instant. `__` stands for a dot."""
-    depths = ("MAPLE.PROMPT_DEPTH", "PROMPTSRC.PROMPT_DEPTH_TEXT", "PROMPTSRC.PROMPT_DEPTH_VISION")
+def quick(backbone, method="", **more):
+    """Settings under which the method trains in an instant. `__` stands for a dot."""
+    own = methods()[method].declared_settings if method else {}
     side = 64 if "resnet" in Path(backbone).name else 32
     return {
         "MODEL.BACKBONE.NAME": backbone,
         "INPUT.SIZE": (side, side),
         "OPTIM.MAX_EPOCH": 3,
         "DATALOADER.TRAIN_X.BATCH_SIZE": 8,
-        "TRAINER.IDAPL.WARMUP_STEPS": 5,
-        **{f"TRAINER.{key}": 3 for key in depths},
+        **{key: 3 for key in own if "PROMPT_DEPTH" in key},
         **{key.replace("__", "."): value for key, value in more.items()},
     }
 
@@ -138,14 +140,30 @@ def words(settings):
 
 
 def train(data, out, backbone, method="CoOpIDAPL", **more):
-    return idapl.train(data, out, method=method, settings=quick(backbone, **more), verbose=False)
+    return idapl.train(
+        data, out, method=method, settings=quick(backbone, method, **more), verbose=False
+    )
 
 
 def method_on(name, backbone, classes=NAMES, **more):
     """On the CPU, where the oracles are."""
     categories = [c if isinstance(c, Category) else Category.named(c) for c in classes]
-    settings = quick(backbone, **{"USE_CUDA": False} | more)
-    return build_method(configure_recipe(recipe(name), settings), categories)
+    settings = quick(backbone, name, **{"USE_CUDA": False} | more)
+    return build_method(Request(recipe(name), given=settings, own_data=False).config(), categories)
+
+
+def config_of(method):
+    return configure(method.settings)
+
+
+def examples(plain=(), views=(), validation=()):
+    """What the engine would hand to `fit`: one batch for the plain view, and one for each other."""
+    return SimpleNamespace(
+        plain=lambda: iter([plain]),
+        view=lambda number: iter([views[number]]),
+        view_count=len(views),
+        validation=lambda: iter([validation] if validation else []),
+    )
 
 
 def same_tensors(*folders):
@@ -174,5 +192,5 @@ def padded_features(model, embedded, deep=()):
             hook.remove()
 
 
-LEARNING = [name for name in METHODS if name != "ZeroshotCLIP"]
-SINGLE_LABEL = [name for name, method in METHODS.items() if not method.multi_label]
+LEARNING = [name for name in BUILT_IN if name != "ZeroshotCLIP"]
+SINGLE_LABEL = [name for name, method in BUILT_IN.items() if not method.multi_label]

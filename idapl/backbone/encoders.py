@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from idapl.backbone.clip import Clip
 from idapl.backbone.description import Capability
+from idapl.backbone.restorable import Restorable
 
 
 class Encoder(nn.Module):
@@ -18,13 +19,14 @@ class Encoder(nn.Module):
     kind: str  # part of the key of stored features
     storable: ClassVar[bool] = True
     slab: ClassVar[int] = 4096  # how many images' outputs to hold at once
+    bulky: ClassVar[bool] = False  # too large to store a view that is read once
 
     def __init__(self, clip: Clip) -> None:
         super().__init__()
         self.tower: Any = clip.image
 
 
-class Pooled(Encoder):
+class Pooled(Encoder, Restorable):
     """Normalised features: (images, features)."""
 
     kind = "pooled"
@@ -33,11 +35,12 @@ class Pooled(Encoder):
         return F.normalize(self.tower(pixels), dim=-1)
 
 
-class Dense(Encoder):
+class Dense(Encoder, Restorable):
     """Normalised features of the whole image and of its cells: (images, 2 + cells, features)."""
 
     kind = "dense"
     slab = 256
+    bulky = True
 
     def __init__(self, clip: Clip) -> None:
         clip.description.require([Capability.REGIONS], "Dense scoring")
@@ -47,7 +50,7 @@ class Dense(Encoder):
         return F.normalize(self.tower.dense(pixels), dim=-1)
 
 
-class Prompted(Encoder):
+class Prompted(Encoder, Restorable):
     """Normalised features under image prompts that have been learned and no longer change."""
 
     def __init__(self, clip: Clip, prompts: Sequence[Tensor]) -> None:

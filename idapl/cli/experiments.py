@@ -7,13 +7,15 @@ from pathlib import Path
 
 from idapl.experiments.reports.formats import render
 from idapl.experiments.reports.tables import read_tables
+from idapl.support.arguments import as_path
 from idapl.support.logs import Console, logging_to
 
 
 def run(options: Namespace) -> int:
+    """`idapl run`. The exit code is 1 if any run failed."""
     from idapl.experiments import planning, sweep  # imports torch, which a report does not need
 
-    out = Path(options.out)
+    out = as_path(options.out, "--out")
     settings = options.settings | ({"DATASET.ROOT": options.root} if options.root else {})
     jobs = planning.plan(
         options.protocol, out, options.data, options.method, options.seed, settings
@@ -39,10 +41,11 @@ def run(options: Namespace) -> int:
 
 
 def report(options: Namespace) -> None:
+    """`idapl report`."""
     from idapl.experiments.reports.plots import plot_tables
 
-    folder = Path(options.folder)
+    folder = as_path(options.folder, "DIR")
     tables = read_tables(folder)
     print(render(tables, options.format))
-    for path in plot_tables(tables, Path(options.plots or folder / "plots")):
+    for path in plot_tables(tables, as_path(options.plots or folder / "plots", "--plots")):
         print(f"Plot: {path}", file=sys.stderr)

@@ -8,18 +8,19 @@ import os
 import re
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import idapl
 from idapl.errors import IdaplError
 from idapl.experiments.protocols import PROTOCOLS
+from idapl.support.arguments import system_errors_explained
 
 _SETTINGS = "Any setting may follow as KEY VALUE, for example OPTIM.MAX_EPOCH 20."
-_DATA = "a folder per class, a CSV file of path and label, or a benchmark's name"
+_DATA = "a folder per class, a table of paths and labels, or a benchmark's name"
 _KEY = re.compile(r"[A-Z_]+(\.\w+)+|SEED|USE_CUDA|RESUME|VERBOSE")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit code of `idapl ARGUMENTS`."""
     words = list(sys.argv[1:] if arguments is None else arguments)
     settings = _take_settings(words) if words[:1] in (["train"], ["eval"], ["run"]) else {}
     options = _parser().parse_args(words)
@@ -36,11 +37,12 @@ def guarded(command: Callable[[], int | None]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the console cannot show is no crash
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return command() or 0
+        with system_errors_explained():
+            return command() or 0
     except BrokenPipeError:  # as in `idapl predict ... | head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 1
-    except (IdaplError, OSError) as error:
+    except IdaplError as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
@@ -53,7 +55,7 @@ def _take_settings(words: list[str]) -> dict[str, str]:
     settings, at = {}, 1
     while at < len(words) - 1:
         is_value = re.fullmatch(r"--[^=]+", words[at - 1]) and words[at - 1] not in _FLAGS
-        if _KEY.fullmatch(words[at]) and not is_value and not Path(words[at]).exists():
+        if _KEY.fullmatch(words[at]) and not is_value and not os.path.lexists(words[at]):
             settings[words[at]] = words[at + 1]
             del words[at : at + 2]
         else:
@@ -96,14 +98,19 @@ def _parser() -> argparse.ArgumentParser:
     add = command("train", "models:train", "train on images or captions, and test", _SETTINGS)
     add("data", metavar="DATA", help=f"{_DATA}; or a file of captions")
     add("--out", metavar="RUN", required=True, help="folder for the model and its results")
-    add("--method", metavar="NAME", help="default: IDAPLPlus; for captions, TaIDPT")
+    add("--method", metavar="NAME", help="default: IDAPLPlus; for captions or tags, TaIDPT")
     add("--shots", metavar="N", type=int, help="images a class (default: all; benchmarks: 16)")
     add("--seed", metavar="N", type=int, help="default: 1")
-    add("--backbone", metavar="NAME", help="ViT-B/16, RN50, ARCHITECTURE:TAG, or a file")
+    add("--backbone", metavar="NAME", help="such as ViT-B/16, ARCHITECTURE:TAG, hf-hub:ORG/NAME")
     add("--descriptions", metavar="FILE", help="JSON: sentences that describe each class")
     add("--classes", metavar="FILE", help="one class name a line; needed with captions")
     add("--synonyms", metavar="FILE", help="one line of terms for each class")
     add("--config", metavar="RECIPE", help="another of its recipes, or a YAML file of changes")
+    add(
+        "--overwrite",
+        action="store_true",
+        help="replace the run in --out, once the new one is done",
+    )
     own_data(add)
     root(add)
 
@@ -118,7 +125,7 @@ def _parser() -> argparse.ArgumentParser:
     add = command("predict", "predict:predict", "label images")
     saved_run(add)
     add("images", metavar="IMAGE", nargs="+", help="files or folders")
-    add("--classes", metavar="NAME", nargs="+", help="trained, new or mixed; or one .txt file")
+    add("--classes", metavar="NAME", nargs="+", help="trained, new or mixed; or one file of names")
     add("--descriptions", metavar="FILE", help="JSON, for methods that read them of new classes")
     add("--top-k", "--top", metavar="K", type=int, help="classes to show (default: 3)")
     add("--csv", action="store_true", help="print CSV")

@@ -9,6 +9,8 @@ from pathlib import Path
 from tabulate import tabulate
 
 from idapl import api
+from idapl.engine.run_folder import EVALUATION_FILES, PLOT_FILE
+from idapl.engine.settings.testing import OF_THE_TEST
 from idapl.experiments.reports.plots import plot_confusion
 from idapl.support.escaping import printable
 from idapl.support.logs import Console, logging_to
@@ -24,39 +26,41 @@ def _with_data_flags(options: Namespace) -> dict[str, object]:
 
 
 def train(options: Namespace) -> None:
-    options.settings = _with_data_flags(options)
+    """`idapl train`."""
     names = ("method", "shots", "seed", "backbone", "descriptions", "classes", "synonyms")
-    arguments = {name: getattr(options, name) for name in (*names, "config", "root", "settings")}
-    api.train(options.data, options.out, **arguments)
+    arguments = {name: getattr(options, name) for name in (*names, "config", "root", "overwrite")}
+    api.train(options.data, options.out, settings=_with_data_flags(options), **arguments)
     print(f"The model is in {options.out}. Next: idapl predict {options.out} IMAGE...")
 
 
 def evaluate(options: Namespace) -> None:
-    options.settings = _with_data_flags(options)
+    """`idapl eval`."""
+    settings = _with_data_flags(options)
+    of_model = {key: value for key, value in settings.items() if key not in OF_THE_TEST}
     with logging_to(Console(sys.stderr if options.json else None), logging.INFO):
-        results = api.load(
-            options.run, backbone=options.backbone, settings=options.settings
-        ).evaluate(
+        results = api.load(options.run, backbone=options.backbone, settings=of_model).evaluate(
             options.data,
             out=options.out,
             descriptions=options.descriptions,
             root=options.root,
-            settings=options.settings,
+            settings=settings,
         )
     folder = Path(results["folder"])
-    if "confusion" in results:
-        plot_confusion(results, folder / "confusion.png")
+    if "confusion" in results and not (folder / PLOT_FILE).exists():
+        plot_confusion(results, folder / PLOT_FILE)
     if options.json:
         print(json.dumps({k: v for k, v in results.items() if k not in ("training", "identity")}))
         return
     rows = [row | {"class": printable(row["class"])} for row in results["per_class"]]
-    print(tabulate(rows, headers="keys", floatfmt=".1f", disable_numparse=[0]))
+    print(tabulate(rows, "keys", floatfmt=".1f", missingval="untested", disable_numparse=[0]))
     if "micro_f1" in results:
         print("Thresholded F1: micro {micro_f1:.1f}%, macro {macro_f1:.1f}%".format(**results))
-    print(f"Written to {folder}: {', '.join(sorted(p.name for p in folder.glob('[!.]*.*')))}")
+    written = [name for name in EVALUATION_FILES if (folder / name).exists()]
+    print(f"Written to {folder}: {', '.join(written)}")
 
 
 def inspect(options: Namespace) -> None:
+    """`idapl inspect`."""
     classifier = api.load(options.run, backbone=options.backbone)
     words = classifier.nearest_words()
     if options.json:
@@ -87,6 +91,7 @@ def inspect(options: Namespace) -> None:
 
 
 def ensemble(options: Namespace) -> None:
+    """`idapl ensemble`."""
     first, second = options.runs
     api.ensemble(first, second, options.data, options.out, weight=options.weight, root=options.root)
     print(f"The ensemble is in {options.out}. Next: idapl eval {options.out} DATA")

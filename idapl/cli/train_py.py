@@ -3,74 +3,45 @@
 import argparse
 import logging
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 from idapl.cli.main import guarded
 from idapl.errors import IdaplError
 
-_FLAGS = {
-    "root": "DATASET.ROOT",
-    "output_dir": "OUTPUT_DIR",
-    "resume": "RESUME",
-    "seed": "SEED",
-    "trainer": "TRAINER.NAME",
-    "backbone": "MODEL.BACKBONE.NAME",
-    "transforms": "INPUT.TRANSFORMS",
-}
 _UNUSED = ("head", "source_domains", "target_domains")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """The exit code of `python train.py ARGUMENTS`."""
     return guarded(lambda: run(arguments))
 
 
 def run(arguments: Sequence[str] | None) -> None:
+    """Trains, evaluates or only checks, as the flags say."""
     options = _parser().parse_intermixed_args(arguments)
     if unused := [name for name in _UNUSED if getattr(options, name)]:
         raise IdaplError(f"--{unused[0].replace('_', '-')} means nothing to CLIP's trainers.")
 
-    from idapl.data.sources import load_for_training, load_images, selected
+    from idapl.config.tree import as_pairs, read_yaml  # with the engine, so that --help is quick
     from idapl.engine import runs
     from idapl.engine.models.opening import open_for_testing
-    from idapl.engine.training.loop import Training
-    from idapl.methods.registry import method_named
+    from idapl.engine.settings.coop_flags import check_flags, flag_settings, request_of
+    from idapl.support.arguments import as_path
     from idapl.support.logs import Console, logging_to
 
-    cfg = _configuration(options)
-    multi_label = method_named(cfg.TRAINER.NAME).multi_label
+    check_flags(options)
+    files: dict[str, Any] = {}
+    for file in filter(None, (options.dataset_config_file, options.config_file)):
+        files |= read_yaml(as_path(file, "A file of settings"))
+    request = request_of(options, files, flag_settings(options) | as_pairs(options.opts))
     with logging_to(Console(), logging.DEBUG):
         if options.eval_only:
-            dataset = selected(load_images(cfg, multi_label), cfg)
-            model = open_for_testing(cfg, dataset, options.model_dir, options.load_epoch)
-            runs.test(
-                model, runs.load_for_testing(cfg, model) if dataset.as_displayed else dataset, cfg
-            )
-        elif options.no_train:
-            Training(cfg, load_for_training(cfg, multi_label))
+            source = as_path(options.model_dir, "--model-dir") if options.model_dir else None
+            data = runs.OUR_RUNNER.test_data
+            runs.test(*open_for_testing(request, source, options.load_epoch, data))
         else:
-            runs.train(cfg)
-
-
-def _configuration(options: argparse.Namespace) -> Any:
-    """Defaults, data set's file, trainer's file, flags, pairs: the later overrides the earlier."""
-    from idapl.config.tree import as_pairs, read_yaml
-    from idapl.engine.configuration import configure_recipe, recipe
-    from idapl.engine.models.opening import saved_settings
-
-    given = {key: getattr(options, flag) for flag, key in _FLAGS.items()}
-    given = {key: value for key, value in given.items() if value not in (None, "")}
-    given |= as_pairs(options.opts)
-    base = read_yaml(Path(options.dataset_config_file)) if options.dataset_config_file else {}
-    if options.config_file:
-        base |= read_yaml(Path(options.config_file))
-    elif options.eval_only and (saved := saved_settings(Path(options.model_dir))):
-        base |= saved
-    elif "TRAINER.NAME" in given:
-        base |= recipe(given["TRAINER.NAME"])
-    if not (base | given).get("TRAINER.NAME"):
-        raise IdaplError("Name a trainer, for example --trainer CoOpIDAPL.")
-    return configure_recipe(base, given)
+            cfg = request.config()
+            (runs.prepare if options.no_train else runs.train)(cfg, notes=request.notes(cfg))
 
 
 def _parser() -> argparse.ArgumentParser:

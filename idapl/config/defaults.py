@@ -1,21 +1,27 @@
-"""The settings that all methods share. A method's own stand beside it, under TRAINER.
+"""The settings that all methods share. A method's own stand in its class.
 
 Keys that Dassl has keep Dassl's defaults, so that one YAML file means the same under both hosts.
 """
 
-from idapl.config.tree import Setting
+from typing import Any
 
-TRANSFORMS = ("random_resized_crop", "random_flip", "center_crop", "normalize")
+from idapl.config.setting import Setting
 
-SHARED = {
-    "OUTPUT_DIR": Setting("./output"),
-    "RESUME": Setting(""),
+TRANSFORMS = ("random_resized_crop", "random_margins", "random_flip", "center_crop", "normalize")
+
+_CAPTIONS = {"TRAIN_ON": ["captions"]}
+_SGD, _ADAM = {"NAME": ["sgd"]}, {"NAME": ["adam", "adamw"]}
+_STEPPED = {"LR_SCHEDULER": ["single_step", "multi_step"]}
+
+SHARED: dict[str, Setting[Any]] = {
+    "OUTPUT_DIR": Setting("./output", path=True),
+    "RESUME": Setting("", path=True),
     "SEED": Setting(-1, most=2**32 - 1),
     "USE_CUDA": Setting(True),
     "VERBOSE": Setting(True),
     "TRAINER.NAME": Setting(""),
     "MODEL.BACKBONE.NAME": Setting(""),
-    "MODEL.INIT_WEIGHTS": Setting(""),
+    "MODEL.INIT_WEIGHTS": Setting("", path=True),
     "MODEL.PRECISION": Setting("auto", ("auto", "fp32", "fp16", "bf16")),
     "INPUT.SIZE": Setting((224, 224), least=1),
     "INPUT.INTERPOLATION": Setting("bilinear", ("bilinear", "bicubic", "nearest")),
@@ -24,22 +30,25 @@ SHARED = {
     "INPUT.PIXEL_MEAN": Setting((0.485, 0.456, 0.406)),
     "INPUT.PIXEL_STD": Setting((0.229, 0.224, 0.225), least=1e-6),
     "INPUT.STRETCH": Setting(False),
-    "DATASET.ROOT": Setting(""),
-    "DATASET.NAME": Setting(""),
-    "DATASET.NUM_SHOTS": Setting(-1, least=-1),
+    "INPUT.PAD": Setting(False),
+    "INPUT.BIT_DEPTH": Setting(0, least=0, most=16),  # 0 takes what the data shows
+    "INPUT.COLOUR_PROFILES": Setting(True),
+    "DATASET.ROOT": Setting("", path=True),
+    "DATASET.NAME": Setting("", path=True),
+    "DATASET.NUM_SHOTS": Setting(-1, least=-1, only_if={"TRAIN_ON": ["images"]}),
     "DATASET.SUBSAMPLE_CLASSES": Setting("all", ("all", "base", "new")),
-    "DATASET.DESCRIPTIONS": Setting(""),
-    "DATASET.NAMES": Setting(""),
-    "DATASET.IMAGES": Setting(""),
+    "DATASET.DESCRIPTIONS": Setting("", path=True),
+    "DATASET.NAMES": Setting("", path=True),
+    "DATASET.IMAGES": Setting("", path=True),
     "DATASET.COLUMNS": Setting(()),
     "DATASET.SKIP_UNREADABLE": Setting(False),
     "DATASET.HOLD_OUT": Setting(0.2, least=0, most=0.9),
     "DATASET.TRAIN_ON": Setting("images", ("images", "captions")),
-    "DATASET.CAPTIONS": Setting(""),
-    "DATASET.CLASSES": Setting(""),
-    "DATASET.SYNONYMS": Setting(""),
+    "DATASET.CAPTIONS": Setting("", path=True, only_if=_CAPTIONS),
+    "DATASET.CLASSES": Setting("", path=True),
+    "DATASET.SYNONYMS": Setting("", path=True, only_if=_CAPTIONS),
     "DATASET.KNOWN_LABELS": Setting(1.0, least=0.01, most=1),
-    "DATALOADER.VIEWS": Setting(4, least=0),
+    "DATALOADER.VIEWS": Setting(0, least=0),
     "DATALOADER.NUM_WORKERS": Setting(4),
     "DATALOADER.TRAIN_X.BATCH_SIZE": Setting(32, least=1),
     "DATALOADER.TEST.BATCH_SIZE": Setting(32, least=1),
@@ -47,18 +56,18 @@ SHARED = {
     "OPTIM.LR": Setting(0.0003, least=0),
     "OPTIM.MAX_EPOCH": Setting(10, least=1),
     "OPTIM.WEIGHT_DECAY": Setting(5e-4, least=0),
-    "OPTIM.MOMENTUM": Setting(0.9, least=0, most=1),
-    "OPTIM.SGD_DAMPNING": Setting(0.0, least=0, most=1),
-    "OPTIM.SGD_NESTEROV": Setting(False),
-    "OPTIM.ADAM_BETA1": Setting(0.9, least=0, most=0.999999),
-    "OPTIM.ADAM_BETA2": Setting(0.999, least=0, most=0.999999),
+    "OPTIM.MOMENTUM": Setting(0.9, least=0, most=1, only_if=_SGD),
+    "OPTIM.SGD_DAMPNING": Setting(0.0, least=0, most=1, only_if=_SGD),
+    "OPTIM.SGD_NESTEROV": Setting(False, only_if=_SGD),
+    "OPTIM.ADAM_BETA1": Setting(0.9, least=0, most=0.999999, only_if=_ADAM),
+    "OPTIM.ADAM_BETA2": Setting(0.999, least=0, most=0.999999, only_if=_ADAM),
     "OPTIM.LR_SCHEDULER": Setting("single_step", ("cosine", "single_step", "multi_step")),
-    "OPTIM.STEPSIZE": Setting((-1,)),
-    "OPTIM.GAMMA": Setting(0.1, least=0),
+    "OPTIM.STEPSIZE": Setting((-1,), only_if=_STEPPED),
+    "OPTIM.GAMMA": Setting(0.1, least=0, only_if=_STEPPED),
     "OPTIM.WARMUP_EPOCH": Setting(-1),
     "OPTIM.WARMUP_TYPE": Setting("linear", ("constant", "linear")),
-    "OPTIM.WARMUP_CONS_LR": Setting(1e-5, least=0),
-    "OPTIM.WARMUP_MIN_LR": Setting(1e-5, least=0),
+    "OPTIM.WARMUP_CONS_LR": Setting(1e-5, least=0, only_if={"WARMUP_TYPE": ["constant"]}),
+    "OPTIM.WARMUP_MIN_LR": Setting(1e-5, least=0, only_if={"WARMUP_TYPE": ["linear"]}),
     "TRAIN.PRINT_FREQ": Setting(10, least=1),
     "TRAIN.CHECKPOINT_FREQ": Setting(0, least=0),
     "TEST.FINAL_MODEL": Setting("last_step", ("last_step", "best_val")),
@@ -69,16 +78,38 @@ SHARED = {
     "TEST.COMPUTE_CMAT": Setting(False),
 }
 
-# Settings that leave the learned tensors as they are, or that name a file whose content is
-# compared in their place.
+# Accepted, so that CoOp's files and commands work, but they change no result here.
+WITHOUT_EFFECT = {
+    *("VERBOSE", "DATALOADER.NUM_WORKERS", "DATALOADER.TEST.BATCH_SIZE"),
+    *("TEST.PER_CLASS_RESULT", "TEST.COMPUTE_CMAT"),
+}
+PATHS = {key for key, setting in SHARED.items() if setting.path}
+
+# Settings that leave the learned tensors as they are, or whose outcome is compared in their place:
+# a file's content, the weights, the precision in effect.
 INCIDENTAL = {
-    *("OUTPUT_DIR", "RESUME", "USE_CUDA", "VERBOSE", "MODEL.BACKBONE.NAME", "MODEL.PRECISION"),
-    *("DATASET.ROOT", "DATASET.NAME", "DATASET.DESCRIPTIONS", "DATASET.CLASSES"),
-    *("DATASET.SYNONYMS", "DATALOADER.NUM_WORKERS", "DATALOADER.TEST.BATCH_SIZE"),
+    *WITHOUT_EFFECT,
+    *PATHS,
+    *("USE_CUDA", "MODEL.BACKBONE.NAME", "MODEL.PRECISION"),
+    *("DATASET.COLUMNS", "DATASET.SKIP_UNREADABLE", "DATASET.HOLD_OUT"),
     *("TRAIN.PRINT_FREQ", "TRAIN.CHECKPOINT_FREQ", "TEST.SPLIT", "TEST.EVERY", "TEST.NO_TEST"),
-    *("TEST.PER_CLASS_RESULT", "TEST.COMPUTE_CMAT", "DATASET.CAPTIONS", "MODEL.INIT_WEIGHTS"),
-    *("DATASET.IMAGES", "DATASET.COLUMNS", "DATASET.SKIP_UNREADABLE", "DATASET.HOLD_OUT"),
 }
 
-# CoOp's PREC. On a CPU all three mean fp32; on a GPU the first two mean mixed precision.
-PREC = Setting("fp16", ("fp16", "amp", "fp32"))
+# What a method without a YAML file starts from: CoOp's recipe, at 50 epochs.
+USUAL_RECIPE = {
+    "MODEL.BACKBONE.NAME": "ViT-B/16",
+    "DATALOADER.TEST.BATCH_SIZE": 100,
+    "INPUT.TRANSFORMS": ("random_resized_crop", "random_flip", "normalize"),
+    "OPTIM.NAME": "sgd",
+    "OPTIM.LR": 0.002,
+    "OPTIM.MAX_EPOCH": 50,
+    "OPTIM.LR_SCHEDULER": "cosine",
+    "OPTIM.WARMUP_EPOCH": 1,
+    "OPTIM.WARMUP_TYPE": "constant",
+    "TRAIN.PRINT_FREQ": 5,
+}
+
+
+def coop_precision() -> Setting[str]:
+    """CoOp's PREC. On a CPU all three mean fp32; on a GPU the first two mean mixed precision."""
+    return Setting("fp16", ("fp16", "amp", "fp32"))

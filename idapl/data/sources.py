@@ -1,7 +1,6 @@
 """The data set that a configuration asks for, from whichever kind of source."""
 
 import dataclasses
-import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from idapl.categories import Category, normalised
 from idapl.config.defaults import SHARED
 from idapl.config.tree import Config
 from idapl.data.benchmarks.cards import cards, find_card
-from idapl.data.benchmarks.downloads import ensure_file, is_present
+from idapl.data.benchmarks.downloads import ensure_file
 from idapl.data.benchmarks.splits import load_benchmark
 from idapl.data.captions.files import read_classes, read_synonyms
 from idapl.data.captions.labelling import with_captions
@@ -19,19 +18,20 @@ from idapl.data.own.assembly import MULTI_LABEL_HINT, load_own, read_entries
 from idapl.data.own.entries import Options
 from idapl.data.sampling import few_shot, subsample_classes
 from idapl.errors import IdaplError, unknown
+from idapl.support.arguments import PathLike, as_path
 from idapl.support.escaping import printable
 from idapl.support.files import data_root
 
 _OWN_DATA_KEYS = ("IMAGES", "COLUMNS", "SKIP_UNREADABLE")
 
 
-def data_argument(data: str | Path, root: str | Path | None) -> str:
+def data_argument(data: PathLike, root: PathLike | None) -> str:
     """What a user gave as DATA: a benchmark's name, or else an absolute path."""
+    path = as_path(data, "data")
     card = find_card(data) if isinstance(data, str) else None
     if not card:
-        path = _path(data)
-        return str(path.absolute()) if isinstance(data, Path) or path.exists() else data
-    if Path(data).is_dir() and data_root(root).resolve() != Path.cwd():
+        return data if isinstance(data, str) and not path.exists() else str(path.absolute())
+    if path.is_dir() and data_root(root).resolve() != Path.cwd():
         other = card.name if card.name != data else card.id
         raise IdaplError(
             f"{data} is both a folder here and a benchmark. Write ./{data} for the folder, or "
@@ -57,9 +57,9 @@ def load_images(
     if card := find_card(name):
         _refuse_changes(cfg, _OWN_DATA_KEYS, f"{card.name} is a benchmark")
         root = data_root(cfg.DATASET.ROOT)
-        dataset = load_benchmark(card, root, with_train or is_present(card, root))
-    elif name and _path(name).exists():
-        dataset = load_own(_path(name), multi_label, known, _options(cfg, expected))
+        dataset = load_benchmark(card, root, with_train)
+    elif name and Path(name).exists():
+        dataset = load_own(Path(name), multi_label, known, _options(cfg, expected))
     elif "/" in name or Path(name).suffix or Path(name).is_symlink():
         raise IdaplError(f"{name}: no such folder or file.")
     else:
@@ -78,9 +78,9 @@ def is_multi_label(cfg: Config) -> bool:
     It reads the table, and decodes no image. Only the DATASET settings matter.
     """
     name = cfg.DATASET.NAME
-    if not name or find_card(name) or not _path(name).exists():
+    if not name or find_card(name) or not Path(name).exists():
         return False
-    return read_entries(_path(name), _options(cfg, _listed_classes(cfg))).multi_label
+    return read_entries(Path(name), _options(cfg, _listed_classes(cfg))).multi_label
 
 
 def load_for_training(cfg: Config, multi_label: bool | None, readable: Readable = str) -> Dataset:
@@ -111,7 +111,7 @@ def selected(dataset: Dataset, cfg: Config) -> Dataset:
 def with_descriptions(dataset: Dataset, cfg: Config, readable: Readable = str) -> Dataset:
     """From the user's file, else from the benchmark's own."""
     if cfg.DATASET.DESCRIPTIONS:
-        return described(dataset, _path(cfg.DATASET.DESCRIPTIONS), readable=readable)
+        return described(dataset, Path(cfg.DATASET.DESCRIPTIONS), readable=readable)
     card = find_card(cfg.DATASET.NAME)
     if card and card.descriptions:
         file = ensure_file(card.descriptions, data_root(cfg.DATASET.ROOT))
@@ -119,12 +119,8 @@ def with_descriptions(dataset: Dataset, cfg: Config, readable: Readable = str) -
     return dataset
 
 
-def _path(written: str | Path) -> Path:
-    return Path(os.path.expanduser(written))  # noqa: PTH111 (Path's raises on "~$book.xlsx")
-
-
 def _listed_classes(cfg: Config) -> list[Category]:
-    return read_classes(_path(cfg.DATASET.CLASSES)) if cfg.DATASET.CLASSES else []
+    return read_classes(Path(cfg.DATASET.CLASSES)) if cfg.DATASET.CLASSES else []
 
 
 def _options(cfg: Config, expected: Sequence[Category]) -> Options:
@@ -132,7 +128,7 @@ def _options(cfg: Config, expected: Sequence[Category]) -> Options:
     if len(node.COLUMNS) not in (0, 2) or len({*map(normalised, node.COLUMNS)}) == 1:
         raise IdaplError("DATASET.COLUMNS takes two headings: the path's and the label's.")
     return Options(
-        images=_path(node.IMAGES) if node.IMAGES else None,
+        images=Path(node.IMAGES) if node.IMAGES else None,
         columns=tuple(node.COLUMNS),
         class_keys=frozenset(normalised(text) for c in expected for text in (c.name, c.key)),
         skip_unreadable=node.SKIP_UNREADABLE,
@@ -153,7 +149,7 @@ def _captioned(dataset: Dataset, cfg: Config, readable: Readable) -> Dataset:
     node, card = cfg.DATASET, find_card(cfg.DATASET.NAME)
     synonyms: list[list[str]] = [[] for _ in dataset.classes]
     if node.SYNONYMS:
-        synonyms = read_synonyms(_path(node.SYNONYMS), dataset.classes)
+        synonyms = read_synonyms(Path(node.SYNONYMS), dataset.classes)
     elif card and card.synonyms:
         lines = read_synonyms(ensure_file(card.synonyms, data_root(node.ROOT)))
         if len(lines) == len(dataset.classes):  # its own dictionary: first terms are the names
@@ -163,7 +159,7 @@ def _captioned(dataset: Dataset, cfg: Config, readable: Readable) -> Dataset:
         else:  # VOC borrows the lines of COCO's that hold its names
             synonyms = [_line_of(category, lines) for category in dataset.classes]
     if node.CAPTIONS:
-        return with_captions(dataset, _path(node.CAPTIONS), synonyms, readable=readable)
+        return with_captions(dataset, Path(node.CAPTIONS), synonyms, readable=readable)
     if not (card and card.captions):
         raise IdaplError(f"{dataset.name} comes with no captions. Set DATASET.CAPTIONS to a file.")
     file = ensure_file(card.captions, data_root(node.ROOT))

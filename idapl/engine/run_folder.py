@@ -1,24 +1,46 @@
-"""A run's folder: its lock, its log, and the rule that other settings never take it over."""
+"""A run's folder. Nothing in it is changed or removed unless idapl wrote it."""
 
 import contextlib
-import logging
-from collections.abc import Iterator
+import json
+import os
+import shutil
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
+from idapl.engine.evaluation.results import Results
+from idapl.engine.models.saving import MODEL_FILE, our_metadata
 from idapl.errors import IdaplError
-from idapl.support.logs import logging_to, warnings_shown
+from idapl.support.files import write_atomically
 
-RESULTS_FILE = "results.json"
+RESULTS_FILE, LOG_FILE, PLOT_FILE = "results.json", "log.txt", "confusion.png"
+CONFIG_FILE, CHECKPOINT_FILE = "config.yaml", "checkpoint.pt"
+CONFIG_HEADING, LOG_HEADING = "# The settings of this idapl run.\n", "# The log of an idapl run.\n"
+EVALUATIONS, STAGING = "eval", ".idapl-next"  # folders inside it
+
+EVALUATION_FILES = (RESULTS_FILE, LOG_FILE, PLOT_FILE)
+TRAINING_FILES = (
+    RESULTS_FILE,
+    LOG_FILE,
+    CONFIG_FILE,
+    CHECKPOINT_FILE,
+    "model-epoch*.safetensors",
+    MODEL_FILE,
+)
+
+
+class OtherRun(IdaplError):
+    """The folder holds a run of ours, but not the one asked for."""
 
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
+    """Creates the folder, and keeps other processes out of it."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
+        lock = FileLock(folder / ".idapl-lock").acquire(timeout=0)
     except Timeout:
         raise IdaplError(f"Another process is working in {folder}.") from None
     except OSError as error:
@@ -27,17 +49,17 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
-def working_in(folder: Path) -> Iterator[None]:
-    """Locks the folder and appends the log to its `log.txt`."""
-    with locked(folder):
-        handler = logging.FileHandler(folder / "log.txt", encoding="utf-8", delay=True)
-        with warnings_shown(), logging_to(handler, logging.DEBUG):
-            yield
+def require_ours(folder: Path, patterns: Iterable[str]) -> None:
+    """Refuses a folder in which a file that we may write is someone else's."""
+    for path in _present(folder, patterns):
+        if not _is_ours(path):
+            raise IdaplError(
+                f"{path} is another program's or your own. Choose another output folder."
+            )
 
 
 def require_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
-    """A key that only `wanted` has is a setting newer than the stored run."""
+    """Compares two identities. A key that only `wanted` has is newer than the stored run."""
     changes = [
         f"{key} was {stored[key]!r}, is now {wanted.get(key)!r}"
         if key.isupper()
@@ -46,7 +68,75 @@ def require_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -
         if stored[key] != wanted.get(key)
     ]
     if changes:
-        raise IdaplError(
+        raise OtherRun(
             f"{folder} holds a different run ({'; '.join(changes[:5])}). "
-            "Choose another output folder, or delete this one."
+            "Choose another output folder."
         )
+
+
+def read_results(folder: Path) -> Results | None:
+    """None if the folder has no results of ours, or damaged ones."""
+    content = _json(folder / RESULTS_FILE)
+    ours = isinstance(content, dict) and all(
+        isinstance(content.get(key), dict) for key in ("protocol", "training")
+    )
+    return Results(content) if ours else None
+
+
+def replace_run(folder: Path) -> None:
+    """Puts the finished run in STAGING in place of the folder's. If killed, it can be repeated."""
+    staged = folder / STAGING
+    for evaluation in folder.glob(f"{EVALUATIONS}/*"):
+        if not evaluation.is_symlink() and read_results(evaluation):
+            for path in _present(evaluation, (*EVALUATION_FILES, ".idapl-lock", ".lock")):
+                path.unlink()
+            with contextlib.suppress(OSError):  # the user may keep other files there
+                evaluation.rmdir()
+    # The old model stays until the new one replaces it, and the settings mark the rest as ours.
+    for path in _present(folder, TRAINING_FILES):
+        if path.name not in (MODEL_FILE, CONFIG_FILE):
+            path.unlink()
+    for path in _present(
+        staged, (CONFIG_FILE, ".backbone-*", "model*.safetensors", LOG_FILE, RESULTS_FILE)
+    ):
+        write_atomically(folder / path.name, path.read_bytes())
+    shutil.rmtree(staged)
+
+
+def _present(folder: Path, patterns: Iterable[str]) -> list[Path]:
+    """Links that lead nowhere count too: writing to one would create a file elsewhere."""
+    named = (folder.glob(name) if "*" in name else [folder / name] for name in patterns)
+    return [path for paths in named for path in paths if os.path.lexists(path)]
+
+
+def _is_ours(path: Path) -> bool:
+    """By its content or, where that says nothing or is damaged, by the files beside it."""
+    folder = path.parent
+    if not path.is_file():
+        return False
+    trained_here = _starts(folder / CONFIG_FILE, CONFIG_HEADING)
+    worked_here = trained_here or _starts(folder / LOG_FILE, LOG_HEADING)
+    if path.name in (CONFIG_FILE, CHECKPOINT_FILE):
+        return trained_here
+    if path.suffix == ".safetensors":
+        metadata = our_metadata(path)
+        return trained_here if metadata is None else bool(metadata)
+    if read_results(folder):
+        return True
+    if path.name == RESULTS_FILE:
+        return worked_here and _json(path) is None
+    return worked_here and path.name == LOG_FILE
+
+
+def _starts(path: Path, heading: str) -> bool:
+    if not path.is_file():
+        return False
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return file.read(len(heading)) == heading
+
+
+def _json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError, RecursionError):
+        return None

@@ -1,104 +1,213 @@
-"""One training or one evaluation, from its configuration to its folder."""
+"""The one path from settings to a result, for the API, the commands, sweeps and the plug-in."""
 
+import contextlib
 import dataclasses
 import logging
+import os
+import shutil
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from idapl.config.tree import Config
+from idapl.config.tree import Config, flatten
 from idapl.data.dataset import Dataset
-from idapl.data.image_reader import content_digest
+from idapl.data.image_reader import content_digests
+from idapl.data.overview import overview
 from idapl.data.sources import load_for_training, load_images, selected
-from idapl.engine.evaluation.evaluation import (
-    Evaluation,
-    Results,
-    log_block,
-    summary,
-    write_results,
-)
+from idapl.engine.device import device_line
+from idapl.engine.evaluation.evaluation import Evaluation, write_results
+from idapl.engine.evaluation.fairness import fair_test
+from idapl.engine.evaluation.results import Results
 from idapl.engine.evaluation.scoring import images_of
+from idapl.engine.models.foreign import find_checkpoint
 from idapl.engine.models.model import Model
 from idapl.engine.models.saving import Scoring
-from idapl.engine.run_folder import RESULTS_FILE, working_in
+from idapl.engine.placement import require_apart
+from idapl.engine.run_folder import (
+    EVALUATION_FILES,
+    LOG_FILE,
+    LOG_HEADING,
+    STAGING,
+    TRAINING_FILES,
+    OtherRun,
+    locked,
+    read_results,
+    replace_run,
+    require_ours,
+)
+from idapl.engine.settings.inputs import backbone
+from idapl.engine.settings.merging import configure
 from idapl.engine.training.loop import Training
+from idapl.errors import IdaplError
 from idapl.methods.registry import method_named
 from idapl.support.files import digest
+from idapl.support.logs import LogFile, logging_to, warnings_shown
 
 logger = logging.getLogger(__name__)
 
 
-def train(cfg: Config) -> tuple[Model, Results]:
-    """Trains, resumes or finds the run finished; then tests it, if there are images to test on."""
-    dataset = load_for_training(cfg, method_named(cfg.TRAINER.NAME).multi_label)
-    training, folder = Training(cfg, dataset), Path(cfg.OUTPUT_DIR)
-    tested = not cfg.TEST.NO_TEST and bool(dataset.test)
-    if tested:  # a missing image is better reported before training than after it
-        for sample in images_of(dataset, cfg.TEST.SPLIT):
-            content_digest(sample.path, dataset.as_displayed)
-        if len(training.method.classes) < len(dataset.classes):  # and so is an unusable class
-            training.model.image_scorer(dataset.classes)
-    with working_in(folder):
+class Host:
+    """What surrounds a run. This is our own runner; the plug-in puts Dassl in its place."""
+
+    keeps_log = False  # whether it writes log.txt itself
+
+    def training_data(self, cfg: Config) -> Dataset:
+        """The shots and the classes that `cfg` asks for."""
+        multi_label = method_named(cfg.TRAINER.NAME).multi_label
+        return load_for_training(cfg, multi_label, lambda text: backbone(cfg).text.readable(text))
+
+    def test_data(self, cfg: Config, model: Scoring | None = None) -> Dataset:
+        """A multi-label file is read against the model's classes, so a stray label is an error."""
+        if model is None:
+            return selected(load_images(cfg, method_named(cfg.TRAINER.NAME).multi_label), cfg)
+        if model.multi_label:
+            dataset = load_images(cfg, True, model.classes)
+        else:
+            dataset = load_images(cfg, None, expected=model.classes)
+        if dataset.as_displayed and cfg.TEST.SPLIT == "test":
+            dataset = fair_test(dataset, model.trained_on)
+        return selected(dataset, cfg)
+
+    def run_epochs(self, training: Training) -> None:
+        """Takes a training from `start` to `finish`."""
         training.start()
         while training.epoch < training.epochs:
             training.run_epoch()
-        model = training.finish()
-        if tested:
-            return model, _test(Evaluation(model, dataset, cfg), folder, None)
-        results: Results = {"training": model.record}
-        if not (folder / RESULTS_FILE).exists():
-            write_results(folder, results)
-        return model, results
+        training.finish()
+
+    def score(self, evaluation: Evaluation) -> Results:
+        """Runs an evaluation, and logs the block that CoOp's tools read."""
+        results = evaluation.run()
+        logger.debug(results.log_block())
+        return results
 
 
-def load_for_testing(cfg: Config, model: Scoring) -> Dataset:
-    """A multi-label file is read against the model's classes, so a stray label is an error."""
-    dataset = load_images(cfg, *((True, model.classes) if model.multi_label else (None,)))
+OUR_RUNNER = Host()
+
+
+def prepare(
+    cfg: Config, host: Host = OUR_RUNNER, notes: Sequence[str] = ()
+) -> tuple[Training, Dataset]:
+    """Reads and checks everything, shows what was understood, and writes nothing."""
+    _name_the_device(cfg)
+    require_apart(cfg)
+    dataset = host.training_data(cfg)
+    require_apart(cfg, dataset)
+    if not cfg.INPUT.BIT_DEPTH:
+        cfg = configure(flatten(cfg), {"INPUT.BIT_DEPTH": dataset.bit_depth})
+    training = Training(cfg, dataset)
     if dataset.as_displayed:
-        dataset = _untrained(dataset, set(model.record.get("images", ())))
-    return selected(dataset, cfg)
+        logger.info(overview(dataclasses.replace(dataset, notes=())))
+    _warn([*notes, *training.dataset.notes])
+    return training, dataset
+
+
+def train(
+    cfg: Config,
+    host: Host = OUR_RUNNER,
+    notes: Sequence[str] = (),
+    *,
+    testing: bool = True,
+    overwrite: bool = False,
+) -> tuple[Model, Results]:
+    """Trains, resumes or finds the run finished; then tests it, if there are images to test on."""
+    folder = Path(cfg.OUTPUT_DIR)
+    _require_ours(folder, TRAINING_FILES, host)
+    if theirs := find_checkpoint(folder, None):
+        raise IdaplError(f"{theirs} is another program's. Choose another output folder.")
+    training, dataset = prepare(cfg, host, notes)
+    testing = testing and not cfg.TEST.NO_TEST and bool(dataset.test or cfg.TEST.SPLIT == "val")
+    if testing:  # a missing image is better reported before training than after it
+        content_digests([s.path for s in images_of(dataset, cfg.TEST.SPLIT)], dataset.as_displayed)
+        if len(training.model.classes) < len(dataset.classes):  # and so is an unusable class
+            training.model.image_scorer(dataset.classes)
+
+    def work() -> Results:
+        training.require_same_run()
+        with _logging_in(training.folder, host):
+            host.run_epochs(training)
+            shots = {"training": training.model.record | {"images": training.shots}}
+            if testing:
+                evaluation = Evaluation(training.model, dataset, cfg)
+                return _scored(evaluation, training.folder, host, shots)
+            return read_results(training.folder) or write_results(training.folder, Results(shots))
+
+    with locked(folder):
+        try:
+            results = work()
+        except OtherRun as other:
+            if not overwrite:
+                raise OtherRun(f"{other} `idapl train --overwrite` would replace it.") from None
+            training.folder = folder / STAGING
+            try:
+                training.require_same_run()
+            except OtherRun:  # an earlier attempt to overwrite
+                shutil.rmtree(training.folder)
+            training.folder.mkdir(exist_ok=True)
+            results = work()
+            replace_run(folder)
+    return training.model, Results(results, folder=os.fspath(folder))
 
 
 def test(
     model: Scoring,
-    dataset: Dataset,
     cfg: Config,
+    host: Host = OUR_RUNNER,
+    *,
     protocol: dict[str, Any] | None = None,
     in_subfolder: bool = False,
 ) -> Results:
+    """Scores a model on the images that `cfg` names, or finds that done."""
+    if not protocol:  # in a sweep, the training has just said it
+        _name_the_device(cfg)
+    require_apart(cfg)
+    dataset = host.test_data(cfg, model)
+    require_apart(cfg, dataset)
     evaluation, folder = Evaluation(model, dataset, cfg), Path(cfg.OUTPUT_DIR)
     if in_subfolder:
         folder /= f"{dataset.name}-{digest(evaluation.identity)[:8]}"
-    with working_in(folder):
-        for note in evaluation.dataset.notes:
-            logger.warning(note)
-        return _test(evaluation, folder, protocol)
+    _require_ours(folder, EVALUATION_FILES, host)
+    with locked(folder):
+        evaluation.stored_in(folder)  # another evaluation's log is not added to
+        with _logging_in(folder, host):
+            _warn(evaluation.dataset.notes)
+            results = _scored(evaluation, folder, host, {}, protocol)
+    return Results(results, folder=os.fspath(folder))
 
 
-def _test(evaluation: Evaluation, folder: Path, protocol: dict[str, Any] | None) -> Results:
+def _scored(
+    evaluation: Evaluation,
+    folder: Path,
+    host: Host,
+    more: dict[str, Any],
+    protocol: dict[str, Any] | None = None,
+) -> Results:
     if not (results := evaluation.stored_in(folder)):
-        results = evaluation.run()
-        log_block(results)
-        results = write_results(folder, results, protocol)
-    logger.info(summary(results))
-    return results | {"folder": str(folder)}
+        results = write_results(folder, Results(host.score(evaluation) | more), protocol)
+    logger.info(results.summary())
+    return results
 
 
-def _untrained(dataset: Dataset, trained_on: set[str]) -> Dataset:
-    """Of a user's images, those that make a fair test of a model with this training list."""
-    everything = [*dataset.train, *dataset.val, *dataset.test]
-    seen = {  # by its pixels or, if it was trained on as part of a benchmark, by its bytes
-        sample
-        for sample in everything
-        if any(content_digest(sample.path, kind)[:16] in trained_on for kind in (True, False))
-    }
-    if dataset.held_out and not seen:  # new data: nothing needs setting aside
-        return dataclasses.replace(dataset, test=everything, held_out=False)
-    candidates = (dataset.test, everything) if dataset.held_out else (dataset.test,)
-    for samples in candidates:
-        if fair := [sample for sample in samples if sample not in seen]:
-            fairly = dataclasses.replace(dataset, test=fair)
-            left_out = len(everything if dataset.held_out else samples) - len(fair)
-            note = f"Leaving out {left_out} images that served, or were set aside, for training."
-            return fairly.noting(note) if left_out else fairly
-    trained = dataclasses.replace(dataset, test=candidates[-1], held_out=False, trained_on=True)
-    return trained.noting("The model was trained on all of these images: this is no test.")
+def _require_ours(folder: Path, names: Sequence[str], host: Host) -> None:
+    require_ours(folder, [name for name in names if name != LOG_FILE or not host.keeps_log])
+
+
+@contextlib.contextmanager
+def _logging_in(folder: Path, host: Host) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(warnings_shown())
+        if not host.keeps_log:
+            stack.enter_context(logging_to(LogFile(folder / LOG_FILE, LOG_HEADING), logging.DEBUG))
+        yield
+
+
+def _name_the_device(cfg: Config) -> None:
+    line, in_order = device_line(cfg)
+    with warnings_shown():
+        logger.log(logging.INFO if in_order else logging.WARNING, line)
+
+
+def _warn(notes: Sequence[str]) -> None:
+    with warnings_shown():
+        for note in notes:
+            logger.warning(note)

@@ -3,47 +3,61 @@
     OUT/models/DATA/METHOD-HASH/seedN/             one training, shared by every row that needs it
     OUT/PROTOCOL/DATA/ROW-HASH/COLUMN/seedN/       one evaluation
 
-HASH stands for the settings, so runs that differ never meet in one folder.
+HASH stands for the settings and an outside method's source, so runs that differ never meet in one
+folder.
 """
 
+import dataclasses
 import itertools
+import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from idapl.backbone.names import absolute_name
-from idapl.config.defaults import INCIDENTAL
-from idapl.config.tree import flatten
+from idapl.config.defaults import INCIDENTAL, PATHS
+from idapl.config.setting import Settings
+from idapl.config.tree import Config, flatten
 from idapl.data.benchmarks.cards import find_card
 from idapl.data.sources import data_argument
-from idapl.engine.configuration import (
-    Settings,
-    changes_from_recipe,
-    configure,
-    recipe,
-    recipe_ending,
-    with_card,
-)
+from idapl.engine.settings.effects import needs_steps
+from idapl.engine.settings.merging import configure, parsed
+from idapl.engine.settings.recipes import recipe, recipe_ending
+from idapl.engine.settings.resolving import Request, changes_from_recipe
+from idapl.engine.settings.testing import scoring_keys
 from idapl.errors import IdaplError
 from idapl.experiments.protocols import Protocol, Variant, protocol_named
-from idapl.methods.registry import method_named
+from idapl.methods.registry import method_named, source_of
 from idapl.support.files import data_root, digest
 
-_FILES = {f"DATASET.{key}" for key in ("DESCRIPTIONS", "NAMES", "CAPTIONS", "CLASSES", "SYNONYMS")}
+logger = logging.getLogger(__name__)
+
+# A sweep sets these itself, from its own options.
+_OPTIONS = {
+    "SEED": "--seed",
+    "DATASET.NAME": "--data",
+    "TRAINER.NAME": "--method",
+    "OUTPUT_DIR": "--out",
+}
+_CLASSES = {"base": "base", "novel": "new"}
+_UNHASHED = {"SEED", "DATASET.ROOT"} | {
+    key for key in INCIDENTAL if not key.startswith(("MODEL.", "DATASET."))
+}
 
 
 @dataclass(frozen=True)
 class Stage:
-    """One training: a recipe, and what overrides it."""
+    """One training. Rows that only score differently share it."""
 
-    recipe: Settings
-    overrides: Settings
+    settings: Settings  # all of those in effect
+    scoring: Settings  # what this row changes once it is trained
+    ignored: dict[str, str]  # the user's keys that it does not read, each with the reason
 
     @property
     def folder(self) -> str:
-        return self.overrides["OUTPUT_DIR"]
+        """Where its model goes."""
+        return self.settings["OUTPUT_DIR"]
 
 
 @dataclass(frozen=True)
@@ -67,19 +81,11 @@ def plan(
     seeds: Sequence[int] = (1, 2, 3),
     overrides: Settings | None = None,
 ) -> list[Job]:
+    """The protocol's jobs. Each of the `overrides` must take effect in at least one of them."""
     protocol = protocol_named(name)
-    if methods and all(row.method for row in protocol.rows):
-        fixed = {row.method for row in protocol.rows}
-        if not set(methods) <= fixed:
-            raise IdaplError(f"The rows of {name} fix its methods: {', '.join(sorted(fixed))}.")
-    overrides = _absolute(overrides or {})
+    overrides = _checked(overrides or {})
+    rows = _rows(name, protocol, methods, overrides)
     data = [data_argument(entry, overrides["DATASET.ROOT"]) for entry in data] or protocol.data
-    rows = {
-        _row_label(row, method): (row, method)
-        for row in protocol.rows
-        for method in ([row.method] if row.method else methods or protocol.methods)
-        if not row.takes or row.takes in overrides
-    }
     sources = data[:1] if protocol.transfer else data
     columns = [_title(entry) for entry in data] if protocol.transfer else protocol.columns
     expected = {"rows": list(rows), "columns": columns, "seeds": list(seeds)}
@@ -88,24 +94,17 @@ def plan(
     jobs: dict[str, Job] = {}
     for source, label, seed in itertools.product(sources, rows, dict.fromkeys(seeds)):
         row, method = rows[label]
-        private = {other.takes for other in protocol.rows} - {row.takes}
-        given = {key: value for key, value in overrides.items() if key not in private}
         run = {"DATASET.NAME": source, "SEED": seed}
-        stages = [_stage(protocol, row, method, given, run, out)]
+        stages = [_stage(protocol, row, method, overrides, run, out)]
         if row.after:
-            stages.insert(0, _stage(protocol, row.after, row.after.method, given, run, out))
-            if row.weight is None:
-                start = {"MODEL.INIT_WEIGHTS": stages[0].folder}
-                stages[1] = Stage(stages[1].recipe, {**stages[1].overrides, **start})
-        # What the row itself changes. A report names only the changes beyond these.
-        taken = {key: given[key] for key in given.keys() & {row.takes}}
-        own = _stage(protocol, row, method, taken, run, out)
-        declared = changes_from_recipe(configure(own.recipe, own.overrides))
-        declared |= {"DATASET.NUM_SHOTS": own.overrides.get("DATASET.NUM_SHOTS", -1)}
-        declared |= {} if row.weight is None else {"weight": row.weight}
+            stages.insert(0, _stage(protocol, row.after, row.after.method, overrides, run, out))
+        if row.after and row.weight is None:
+            settings = {**stages[1].settings, "MODEL.INIT_WEIGHTS": stages[0].folder}
+            stages[1] = dataclasses.replace(stages[1], settings=settings)
+        declared = _declared(protocol, row, method, overrides, run)
         about = {"name": name, "dataset": _title(source), "row": label, "point": row.point}
         about |= {"series": method, "declared": declared, "expected": expected}
-        folder = out.resolve() / name / _title(source) / f"{_slug(label)}-{_hash(given)}"
+        folder = out.resolve() / name / _title(source) / f"{_slug(label)}-{_row_hash(stages)}"
         for number, column in enumerate(columns):
             test = {
                 "DATASET.NAME": data[number] if protocol.transfer else source,
@@ -114,40 +113,94 @@ def plan(
             }
             cell = Cell(stages, row.weight, test, about | {"column": column})
             jobs.setdefault(stages[0].folder, []).append(cell)
+
+    _require_effect(overrides, [s for job in jobs.values() for cell in job for s in cell.stages])
     return list(jobs.values())
 
 
-_CLASSES = {"base": "base", "novel": "new"}
+def _require_effect(overrides: Settings, stages: Sequence[Stage]) -> None:
+    for key in overrides:
+        if all(key in stage.ignored for stage in stages):
+            raise IdaplError(stages[-1].ignored[key])
+    stepping = (method_named(s.settings["TRAINER.NAME"]).takes_steps(s.settings) for s in stages)
+    if (idle := sorted(filter(needs_steps, overrides))) and not any(stepping):
+        logger.warning(f"No method here takes gradient steps, so all ignore {', '.join(idle)}.")
+
+
+def _rows(
+    name: str, protocol: Protocol, methods: Sequence[str], overrides: Settings
+) -> dict[str, tuple[Variant, str]]:
+    """By its label, each row and its method."""
+    fixed = {row.method for row in protocol.rows}
+    if methods and all(fixed) and not set(methods) <= fixed:
+        raise IdaplError(f"The rows of {name} fix its methods: {', '.join(sorted(fixed))}.")
+    return {
+        _row_label(row, method): (row, method)
+        for row in protocol.rows
+        for method in ([row.method] if row.method else methods or protocol.methods)
+        if not row.takes or row.takes in overrides
+    }
+
+
+def _request(protocol: Protocol, row: Variant, method: str, given: Settings) -> Request:
+    declared = {**protocol.settings, **row.settings}
+    train_on = {**declared, **given}.get("DATASET.TRAIN_ON", "images")
+    defaults = recipe(method, recipe_ending(method, protocol.recipe_suffix), train_on)
+    return Request(defaults, declared, given)
 
 
 def _stage(
-    protocol: Protocol, row: Variant, method: str, given: Settings, run: Settings, out: Path
+    protocol: Protocol, row: Variant, method: str, overrides: Settings, run: Settings, out: Path
 ) -> Stage:
-    swept = {key: value for key, value in row.settings.items() if not key.startswith("MODEL.")}
-    overrides = {**protocol.settings, **row.settings, **given, **swept, **run}
-    train_on = overrides.get("DATASET.TRAIN_ON", "images")
-    variant = recipe_ending(method, protocol.recipe_suffix)
-    base = with_card(recipe(method, variant, train_on), overrides)
-    cfg = flatten(configure(base, overrides))
-    unimportant = {*_UNHASHED, *method_named(method).scoring_keys, "SEED"}
-    name = f"{method}-{_hash({key: cfg[key] for key in cfg.keys() - unimportant})}"
+    # A user may choose another backbone for a row, but not change what the row is there to show.
+    taken = {key for key in row.settings if not key.startswith("MODEL.")}
+    taken |= {other.takes for other in protocol.rows} - {row.takes}
+    ignored = {key: f"This protocol's rows set {key} themselves." for key in taken}
+
+    def resolved(left_out: Container[str]) -> tuple[Request, Config]:
+        given = {key: value for key, value in overrides.items() if key not in left_out}
+        request = _request(protocol, row, method, {**given, **run})
+        return request, request.lenient_config()
+
+    request, cfg = resolved(ignored)
+    ignored |= request.ignored(cfg)
+    unread = set(ignored)  # left out, so that they give the same training no second folder
+    if not method_named(method).takes_steps(flatten(cfg)):
+        unread.update(filter(needs_steps, overrides))
+    settings, scoring = flatten(resolved(unread)[1]), scoring_keys(method)
+    usual = flatten(configure(request.recipe))
+    hashed = {key: settings[key] for key in settings.keys() - _UNHASHED - scoring}
+    name = f"{method}-{_hash(hashed, source_of(method))}"
     folder = out.resolve() / "models" / _title(run["DATASET.NAME"]) / name / f"seed{run['SEED']}"
-    return Stage(base, overrides | {"OUTPUT_DIR": str(folder), "TEST.NO_TEST": True})
+    return Stage(
+        settings | {key: usual[key] for key in scoring} | {"OUTPUT_DIR": str(folder)},
+        {key: settings[key] for key in scoring},
+        ignored,
+    )
 
 
-_UNHASHED = {key for key in INCIDENTAL if not key.startswith(("MODEL.", "DATASET."))}
-_UNHASHED.add("DATASET.ROOT")
+def _declared(
+    protocol: Protocol, row: Variant, method: str, overrides: Settings, run: Settings
+) -> dict[str, Any]:
+    """What the row itself changes. A report names only the changes beyond these."""
+    taken = {key: overrides[key] for key in overrides.keys() & {row.takes}}
+    cfg = _request(protocol, row, method, {**taken, **run}).lenient_config()
+    declared = changes_from_recipe(cfg) | {"DATASET.NUM_SHOTS": cfg.DATASET.NUM_SHOTS}
+    declared.pop("source", None)  # rows of two versions of a method must show which is which
+    return declared if row.weight is None else declared | {"weight": row.weight}
 
 
-def _absolute(settings: Settings) -> dict[str, Any]:
-    """Workers on other machines start in other folders."""
-    absolute = {**settings, "DATASET.ROOT": str(data_root(settings.get("DATASET.ROOT")).resolve())}
-    for key in {*_FILES, "MODEL.INIT_WEIGHTS"} & settings.keys():
+def _checked(overrides: Settings) -> dict[str, Any]:
+    """With absolute paths, since workers on other machines start in other folders."""
+    settings = parsed(overrides)
+    for key in settings.keys() & _OPTIONS.keys():
+        raise IdaplError(f"{key} would have no effect here. Use {_OPTIONS[key]}.")
+    if settings.get("TEST.NO_TEST"):
+        raise IdaplError("TEST.NO_TEST would have no effect here: a protocol tests every run.")
+    for key in settings.keys() & PATHS:
         if settings[key] and Path(settings[key]).exists():
-            absolute[key] = str(Path(settings[key]).resolve())
-    if backbone := settings.get("MODEL.BACKBONE.NAME"):
-        absolute["MODEL.BACKBONE.NAME"] = absolute_name(backbone)
-    return absolute
+            settings[key] = str(Path(settings[key]).resolve())
+    return settings | {"DATASET.ROOT": str(data_root(settings.get("DATASET.ROOT")).resolve())}
 
 
 def _row_label(row: Variant, method: str) -> str:
@@ -162,5 +215,12 @@ def _slug(label: str) -> str:
     return re.sub(r"[^\w.]+", "_", label).strip("_")
 
 
-def _hash(settings: Settings) -> str:
-    return digest({key: str(settings[key]) for key in settings.keys() - {"DATASET.ROOT"}})[:6]
+def _row_hash(stages: Sequence[Stage]) -> str:
+    models = [Path(stage.folder).parent.name for stage in stages]
+    last = stages[-1]
+    scored = {key: last.settings[key] for key in ("TEST.SPLIT", "TEST.EVERY")}
+    return _hash(models, scored, [stage.scoring for stage in stages])
+
+
+def _hash(*values: Any) -> str:
+    return digest(*values)[:6]

@@ -1,16 +1,17 @@
 """The papers' experiments, declared: which rows to train, and which columns to test them on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from idapl.config.setting import Settings
 from idapl.errors import unknown
-
-Settings = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
 class Variant:
+    """One row of a protocol: a method, and the settings that set it apart."""
+
     label: str = ""
     settings: Settings = field(default_factory=dict)
     method: str = ""  # empty stands for each method asked for
@@ -24,6 +25,8 @@ class Variant:
 
 @dataclass(frozen=True)
 class Protocol:
+    """An experiment of a paper."""
+
     about: str
     data: Sequence[str]
     methods: Sequence[str] = ("CoOpIDAPL",)
@@ -36,6 +39,7 @@ class Protocol:
 
 
 def sweep(axis: str, key: str, values: Sequence[float], **common: Any) -> list[Variant]:
+    """A row for each value of one setting."""
     return [Variant(f"{axis} {v:g}", {key: v}, point=(axis, v), **common) for v in values]
 
 
@@ -206,6 +210,7 @@ PROTOCOLS = {
 
 
 def protocol_named(name: str) -> Protocol:
+    """An unknown name is an error."""
     if name not in PROTOCOLS:
         raise unknown("protocol", name, PROTOCOLS)
     return PROTOCOLS[name]

@@ -9,14 +9,16 @@ from typing import Any
 from idapl.config.tree import Config, flatten
 from idapl.data.benchmarks.cards import find_card
 from idapl.data.benchmarks.downloads import missing, missing_file
-from idapl.data.sources import load_for_training
 from idapl.engine import runs
-from idapl.engine.configuration import configure, configure_recipe
 from idapl.engine.models.ensemble import fit_ensemble
 from idapl.engine.models.saving import Scoring, load_model
+from idapl.engine.settings.merging import configure
+from idapl.engine.settings.testing import OF_THE_MACHINE
 from idapl.errors import IdaplError
 from idapl.experiments.planning import Cell, Job
+from idapl.methods import outside
 from idapl.methods.registry import method_named
+from idapl.support.files import cache_folder
 
 logger = logging.getLogger(__name__)
 
@@ -38,21 +40,21 @@ def run_job(job: Job) -> list[str]:
 def _run_cell(cell: Cell, trained: set[str]) -> None:
     members: list[Any] = []
     for stage in cell.stages:
-        cfg = configure_recipe(stage.recipe, stage.overrides)
-        if stage.folder not in trained:  # rows that only score differently share the training
-            scoring = method_named(cfg.TRAINER.NAME).scoring_keys
-            plain = {key: value for key, value in stage.overrides.items() if key not in scoring}
-            runs.train(configure_recipe(stage.recipe, plain))
+        cfg = configure(stage.settings)
+        if stage.folder not in trained:
+            runs.train(cfg, testing=False)
             trained.add(stage.folder)
-        members.append(load_model(Path(stage.folder), flatten(cfg)))
+        machine = {key: stage.settings[key] for key in OF_THE_MACHINE}
+        members.append(load_model(Path(stage.folder), {**machine, **stage.scoring}))
     model: Scoring = members[-1]
     if cell.weight is not None:
-        model = fit_ensemble(members[-1], members[0], cell.weight, load_for_training(cfg, True))
-    cfg = configure(flatten(cfg), cell.test)
-    runs.test(model, runs.load_for_testing(cfg, model), cfg, cell.label)
+        dataset = runs.OUR_RUNNER.training_data(cfg)
+        model = fit_ensemble(members[-1], members[0], cell.weight, dataset)
+    runs.test(model, configure(stage.settings, cell.test), protocol=cell.label)
 
 
 def run_in_turn(jobs: Sequence[Job]) -> list[str]:
+    """Runs the jobs in this process, and returns what failed."""
     failures = []
     for number, job in enumerate(jobs, start=1):
         logger.info(f"\nRun {number} of {len(jobs)}: {describe(job)}")
@@ -66,11 +68,16 @@ def run_on_ray(jobs: Sequence[Job], address: str | None) -> list[str]:
         import ray
     except ImportError:
         raise IdaplError('Ray is not installed. In the checkout: pip install ".[ray]"') from None
-    shared = {
-        name: str(Path(path).resolve()) for name in ["IDAPL_CACHE"] if (path := os.getenv(name))
-    }
+    # Workers start in other folders, and need the same store and the same outside methods.
+    shared = {outside.VARIABLE: ",".join(outside.listed_plugins())}
+    if os.getenv("IDAPL_CACHE"):
+        shared["IDAPL_CACHE"] = str(cache_folder().resolve())
+    options: dict[str, Any] = {"address": address, "runtime_env": {"env_vars": shared}}
+    if not address:  # without "local", Ray would join whichever cluster it last knew of
+        os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+        options |= {"address": "local", "include_dashboard": False}
     try:
-        context = ray.init(address, runtime_env={"env_vars": shared})
+        context = ray.init(**options)
     except ConnectionError as error:
         raise IdaplError(f"No Ray cluster answers at {address}: {error}") from None
     with context:
@@ -94,18 +101,18 @@ def run_on_ray(jobs: Sequence[Job], address: str | None) -> list[str]:
 
 
 def describe(job: Job) -> str:
-    label, seed = job[0].label, job[0].stages[0].overrides["SEED"]
+    """Its data set, row and seed."""
+    label, seed = job[0].label, job[0].stages[0].settings["SEED"]
     return f"{label['dataset']}, {label['row']}, seed {seed}"
 
 
 def missing_data(jobs: Sequence[Job]) -> list[Path]:
+    """What the jobs would have to download, or be given."""
     absent: dict[Path, None] = {}
     for cell in (cell for job in jobs for cell in job):
         for stage in cell.stages:
-            absent |= dict.fromkeys(_missing(configure(stage.recipe, stage.overrides), True))
-        absent |= dict.fromkeys(
-            _missing(configure(stage.recipe, stage.overrides, cell.test), False)
-        )
+            absent |= dict.fromkeys(_missing(configure(stage.settings), True))
+        absent |= dict.fromkeys(_missing(configure(stage.settings, cell.test), False))
     return list(absent)
 
 
@@ -114,13 +121,15 @@ def _missing(cfg: Config, training: bool) -> Iterator[Path]:
     if not (card := find_card(node.NAME)):
         yield from [] if Path(node.NAME).exists() else [Path(node.NAME)]
         return
-    described = method_named(cfg.TRAINER.NAME).reads_descriptions(cfg, training)
+    described = method_named(cfg.TRAINER.NAME).reads_descriptions(flatten(cfg), training)
     captioned = node.TRAIN_ON == "captions"
     for download in card.downloads(with_train=training and not captioned):
         yield from missing(download, Path(node.ROOT))
-    for extra in (
-        *[card.descriptions] * (described and not node.DESCRIPTIONS),
-        *[card.captions] * (captioned and not node.CAPTIONS),
-        *[card.synonyms] * (captioned and not node.SYNONYMS),
-    ):
-        yield from missing_file(extra, Path(node.ROOT)) if extra else []
+    extras = {
+        "DESCRIPTIONS": card.descriptions if described else None,
+        "CAPTIONS": card.captions if captioned else None,
+        "SYNONYMS": card.synonyms if captioned else None,
+    }
+    for key, extra in extras.items():
+        if extra and not node[key]:
+            yield from missing_file(extra, Path(node.ROOT))

@@ -1,49 +1,112 @@
 """What the engine asks of a method."""
 
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
 
+import torch
 from torch import Tensor, nn
 
 from idapl.backbone.clip import Clip
 from idapl.backbone.description import Capability
 from idapl.backbone.encoders import Encoder, Pooled
 from idapl.categories import Category
-from idapl.config.tree import Config, Setting
+from idapl.config.setting import Setting, Settings
+from idapl.errors import IdaplError
 
 Losses = dict[str, Tensor]  # weighted terms; training minimises their sum
 Batch = tuple[Any, Tensor]  # inputs and targets
 
 
-class Method(nn.Module):
-    """Its state holds what is learned and nothing of CLIP. It is built on the CPU, under a seed."""
+class Examples(Protocol):
+    """A run's examples, through the method's encoder. Nothing is encoded unless it is read."""
 
-    recipes: ClassVar[dict[str, str]]  # its default YAML file, for "images" or "captions"
-    settings: ClassVar[dict[str, Setting]] = {}
+    view_count: int  # how many augmented views of each example this run has to offer
+
+    def plain(self) -> Iterator[Batch]:
+        """Each training example once, as it would be tested."""
+
+    def view(self, number: int) -> Iterator[Batch]:
+        """Each training example once, augmented, and in the same order."""
+
+    def validation(self) -> Iterator[Batch]:
+        """The validation images, if any. It needs `reads_validation`."""
+
+
+def gathered(batches: Iterable[Batch]) -> tuple[Tensor, Tensor]:
+    """The inputs and the targets of one batch or more, each as one tensor."""
+    inputs, targets = zip(*batches, strict=True)
+    return torch.cat(inputs), torch.cat(targets)
+
+
+class Ruling(NamedTuple):
+    """The value that a setting takes because of others, whatever was asked for."""
+
+    value: Any
+    reason: str
+
+
+class Method(nn.Module):
+    """A way to adapt a frozen CLIP. It owns its mathematics, settings and default recipe.
+
+    It scores images through `scorer`. It learns by gradient steps if it defines `losses`, from
+    features at once if it defines `fit`, or in both ways. Its parameters and buffers are saved,
+    and one that starts empty may grow to any size. It is built on the CPU, under the run's seed.
+    """
+
+    recipe: ClassVar[Settings] = {}  # its defaults, where they differ from its base class's
+    # What it trains on, "images" or "captions", and the YAML file that it then starts from.
+    recipe_files: ClassVar[dict[str, str]] = {"images": ""}
+    node: ClassVar[str]  # of this class's own settings; by default its name in capitals
+    declared_settings: ClassVar[dict[str, Setting[Any]]] = {}  # by key, gathered from the class
     needs: ClassVar[tuple[Capability, ...]] = ()  # of the backbone, beyond frozen features
-    scoring_keys: ClassVar[tuple[str, ...]] = ()  # settings that may change after training
     multi_label: ClassVar[bool | None] = False  # None serves both kinds of data
+    reads_validation: ClassVar[bool] = False  # whether it makes choices on validation images
     training_only: ClassVar[tuple[str, ...]] = ()  # state that a saved model leaves out
     fixed_shapes: ClassVar[bool] = True  # `losses` does the same work whatever a batch holds
     # In its authors' checkpoints: the folder, and a pattern for each of our tensors' names.
     reference_folder: ClassVar[str] = ""
     reference_keys: ClassVar[dict[str, str]] = {}
 
-    def __init__(self, clip: Clip, cfg: Config, classes: Sequence[Category]) -> None:
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        members = (getattr(cls, name, None) for name in dir(cls))
+        cls.declared_settings = {m.key: m for m in members if isinstance(m, Setting)}
+
+    def __init__(self, clip: Clip, settings: Settings, classes: Sequence[Category]) -> None:
         super().__init__()
-        self.clip, self.cfg, self.classes = clip, cfg, list(classes)
+        self.clip, self.settings, self.classes = clip, settings, list(classes)
         self.label_of = {category.identity: label for label, category in enumerate(classes)}
 
     @classmethod
-    def reads_descriptions(cls, cfg: Config, training: bool) -> bool:
+    def takes_steps(cls, settings: Settings) -> bool:
+        """Whether it is trained for epochs, on `losses`."""
+        return cls.losses is not Method.losses
+
+    @classmethod
+    def learns(cls, settings: Settings) -> bool:
+        """Whether it needs training examples at all."""
+        return cls.takes_steps(settings) or cls.fit is not Method.fit
+
+    @classmethod
+    def overruled(cls, settings: Settings) -> dict[str, Ruling]:
+        """The keys that others decide. Asking for another value of one is an error."""
+        return {}
+
+    @classmethod
+    def reads_descriptions(cls, settings: Settings, training: bool) -> bool:
+        """Whether classes should come with their descriptions, in training or else in scoring."""
         return False
 
     def encoder(self, training: bool) -> Encoder:
-        """Turns pixels into the inputs of `losses` or, if not training, of the scorer."""
+        """Turns pixels into the inputs of `losses` and `fit` or, if not training, of the scorer."""
         return Pooled(self.clip)
 
     def losses(self, inputs: Any, targets: Tensor) -> Losses:
+        """The named terms of one step's loss."""
         raise NotImplementedError
+
+    def fit(self, examples: Examples) -> None:
+        """Learns without gradients. It is called after any steps, before scoring or saving."""
 
     def scorer(self, classes: Sequence[Category]) -> nn.Module:
         """Inputs to scores (inputs, classes), for any mix of seen and unseen classes."""
@@ -55,14 +118,14 @@ class Method(nn.Module):
 
     def class_features(self, classes: Sequence[Category]) -> Tensor:
         """Normalised text features, (classes, features)."""
-        raise NotImplementedError
+        raise IdaplError(f"{type(self).__name__} has no text features of its classes.")
 
     def word_vectors(self) -> dict[str, Tensor]:
         """Learned vectors that lie among CLIP's words, each (vectors, width)."""
         return {}
 
-    def before_training(self) -> None:
-        """Once, before the first step; not again when a run resumes."""
+    def before_training(self, examples: Examples) -> None:
+        """Once, before the optimiser is built; not again when a run resumes."""
 
     def after_epoch(self, epoch: int) -> None:
         """`epoch` counts from 1."""
@@ -70,9 +133,7 @@ class Method(nn.Module):
     def after_training(self) -> None:
         """After the last epoch's `after_epoch`."""
 
-    def calibrate(self, plain: Iterable[Batch], augmented: Iterable[Batch]) -> None:
-        """Before it is scored or saved: each example once as if tested, and in several views."""
-
     def learned(self) -> dict[str, Tensor]:
+        """The state that a saved model holds."""
         state = self.state_dict()
         return {key: state[key] for key in state if not key.startswith(self.training_only)}

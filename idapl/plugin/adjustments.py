@@ -1,15 +1,20 @@
 """What `idapl coop` changes, in memory, so that a checkout's own trainers run on today's torch."""
 
+import contextlib
+import logging
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import dassl.optim
 import dassl.utils
+import torch
 import yacs.config
 from torch.optim.lr_scheduler import LambdaLR
 
 from idapl.engine.training.optimisation import learning_rate
+from idapl.support.logs import Console, logging_to
 from idapl.support.torch_archives import read_archive
 
 
@@ -19,6 +24,34 @@ def apply() -> None:
     dassl.utils.load_checkpoint = _load_checkpoint
     dassl.utils.setup_logger = _setup_logger
     yacs.config._check_and_coerce_cfg_value_type = _coerce
+
+
+def stay_in_fp32_on_the_cpu() -> None:
+    """The checkouts cast to fp16 and move to CUDA whatever the device. On a CPU the first makes a
+    step many times slower, and the second fails."""
+    for kind in (torch.Tensor, torch.nn.Module):
+
+        def to(self: Any, *places: Any, move: Any = kind.to, **options: Any) -> Any:
+            return move(self, *("cpu" if place == "cuda" else place for place in places), **options)
+
+        for name, replacement in (("to", to), ("cuda", _unchanged), ("half", _unchanged)):
+            setattr(kind, name, replacement)
+
+
+@contextlib.contextmanager
+def our_log_shown() -> Iterator[None]:
+    """Importing Dassl silences all logging. It copies standard output to log.txt by itself."""
+    silenced = logging.root.manager.disable
+    logging.disable(logging.NOTSET)
+    try:
+        with logging_to(Console(), logging.DEBUG):
+            yield
+    finally:
+        logging.disable(silenced)
+
+
+def _unchanged(self: Any, *_: Any) -> Any:
+    return self
 
 
 def _build_lr_scheduler(optimizer: Any, optim: Any) -> LambdaLR:

@@ -1,35 +1,40 @@
-"""A Dassl trainer whose every hook forwards to our training object."""
+"""A Dassl trainer whose every hook forwards to the engine."""
 
-import contextlib
-import logging
-from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from dassl.engine import TrainerX
 from torch import Tensor
 
-from idapl.config.tree import flatten
-from idapl.engine.configuration import configure
-from idapl.engine.evaluation.evaluation import Evaluation, summary, write_results
+from idapl.config.tree import Config, flatten
+from idapl.data.dataset import Dataset
+from idapl.engine import runs
+from idapl.engine.evaluation.evaluation import Evaluation
+from idapl.engine.evaluation.results import Results
 from idapl.engine.models.model import Model
 from idapl.engine.models.opening import open_for_testing
-from idapl.engine.run_folder import locked
+from idapl.engine.models.saving import Scoring
+from idapl.engine.settings.merging import configure
 from idapl.engine.training.loop import Training
-from idapl.plugin.adjustments import continue_first_log
-from idapl.plugin.translation import load_dataset, translate_config
-from idapl.support.logs import Console, logging_to
+from idapl.errors import IdaplError
+from idapl.plugin.adjustments import continue_first_log, our_log_shown
+from idapl.plugin.data import load_dataset
+from idapl.plugin.translation import translate_config
+from idapl.support.arguments import as_path
 
 
 class PluginTrainer(TrainerX):
+    """Takes the checkout's configuration, item lists and evaluator, and nothing else."""
+
     def check_cfg(self, cfg: Any) -> None:
-        self.settings = translate_config(cfg)
+        self.request = translate_config(cfg)
+        self.settings = self.request.lenient_config()  # a saved model may yet bring its own
         self.trained: Model | None = None
+        self.host = _Dassl(self)
         continue_first_log()
 
     def build_data_loader(self) -> None:
         """Only the item lists are taken: images go through our stored features."""
-        with logging_to(Console(), logging.DEBUG):
+        with our_log_shown():
             source, self.dataset = load_dataset(self.cfg, self.settings.SEED)
         self.num_classes, self.lab2cname = source.num_classes, source.lab2cname
 
@@ -37,13 +42,11 @@ class PluginTrainer(TrainerX):
         """Waits for `train` or `load_model`, since evaluating needs no descriptions."""
 
     def train(self) -> None:
-        with self._working():
-            super().train()
-        if not self.cfg.TEST.NO_TEST:
-            self.test()
+        cfg = self.request.config()
+        with our_log_shown():
+            self.trained, _ = runs.train(cfg, self.host, self.request.notes(cfg))
 
     def before_train(self) -> None:
-        self.training = Training(self.settings, self.dataset)
         self.training.start()
         self.start_epoch, self.max_epoch = self.training.epoch, self.training.epochs
         self.register_model("prompt_learner", self.training.model.method)
@@ -58,31 +61,51 @@ class PluginTrainer(TrainerX):
         self.trained = self.training.finish()
 
     def load_model(self, directory: str, epoch: int | None = None) -> None:
-        self.trained = open_for_testing(self.settings, self.dataset, directory, epoch)
+        source = as_path(directory, "--model-dir") if directory else None
+        model, self.settings = open_for_testing(self.request, source, epoch, self.host.test_data)
+        if not isinstance(model, Model):
+            raise IdaplError(f"{directory} is an ensemble, which Dassl's evaluator cannot score.")
+        self.trained = model
 
     def model_inference(self, input: Tensor) -> Tensor:
         return self._model().pixel_scorer(self.dataset.classes)(input)
 
     def test(self, split: str | None = None) -> float:
-        """The checkout's evaluator sees every batch and prints its own block."""
-        cfg = configure(flatten(self.settings), {"TEST.SPLIT": split or self.cfg.TEST.SPLIT})
-        with self._working() as folder:
-            evaluation = Evaluation(self._model(), self.dataset, cfg)
-            main = cfg.TEST.SPLIT == self.cfg.TEST.SPLIT
-            if not (main and (results := evaluation.stored_in(folder))):
-                self.evaluator.reset()
-                results = evaluation.run(self.evaluator.process)
-                self.evaluator.evaluate()
-                if main:
-                    write_results(folder, results)
-        print(summary(results))
-        return results["accuracy"]
+        """The split of the settings is recorded in results.json. Any other is only scored."""
+        model = self._model()
+        with our_log_shown():
+            if split in (None, self.settings.TEST.SPLIT):
+                return runs.test(model, self.settings, self.host)["accuracy"]
+            cfg = configure(flatten(self.settings), {"TEST.SPLIT": split})
+            return self.host.score(Evaluation(model, self.dataset, cfg))["accuracy"]
 
     def _model(self) -> Model:
-        return self.trained or open_for_testing(self.settings, self.dataset, "", None)
+        if not self.trained:
+            self.load_model("")
+        assert self.trained
+        return self.trained
 
-    @contextlib.contextmanager
-    def _working(self) -> Iterator[Path]:
-        """Dassl copies standard output to log.txt by itself."""
-        with locked(folder := Path(self.output_dir)), logging_to(Console(), logging.DEBUG):
-            yield folder
+
+class _Dassl(runs.Host):
+    keeps_log = True
+
+    def __init__(self, trainer: PluginTrainer) -> None:
+        self.trainer = trainer
+
+    def training_data(self, cfg: Config) -> Dataset:
+        return self.trainer.dataset
+
+    def test_data(self, cfg: Config, model: Scoring | None = None) -> Dataset:
+        return self.trainer.dataset
+
+    def run_epochs(self, training: Training) -> None:
+        self.trainer.training = training
+        TrainerX.train(self.trainer)
+
+    def score(self, evaluation: Evaluation) -> Results:
+        """The checkout's evaluator sees every batch, and prints its own block."""
+        evaluator = self.trainer.evaluator
+        evaluator.reset()
+        results = evaluation.run(evaluator.process)
+        evaluator.evaluate()
+        return results

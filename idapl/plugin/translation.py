@@ -1,76 +1,48 @@
-"""A checkout's configuration and data set, in our terms."""
+"""A checkout's configuration, in our terms."""
 
-import dataclasses
-import random
-from pathlib import Path
 from typing import Any
 
 from dassl.config import get_cfg_default
-from dassl.data.datasets import build_dataset
 
-from idapl.categories import Category
-from idapl.config.tree import Config, flatten
-from idapl.data.benchmarks.cards import find_card
-from idapl.data.benchmarks.readers import keyed
-from idapl.data.benchmarks.splits import load_benchmark
-from idapl.data.dataset import Dataset, Sample
-from idapl.engine.configuration import SETTINGS, configure
+from idapl.config.tree import flatten, read_yaml
+from idapl.engine.settings.coop_flags import check_flags, request_of
+from idapl.engine.settings.merging import parsed
+from idapl.engine.settings.resolving import Request
 from idapl.errors import IdaplError
-from idapl.support.files import data_root
+from idapl.methods.registry import all_settings
+from idapl.plugin.command_line import flags, typed_settings
+from idapl.support.arguments import as_path
+
+_OF_TRAINING = ("INPUT.", "DATALOADER.", "OPTIM.", "MODEL.")
 
 
-def translate_config(theirs: Any) -> Config:
-    """A Dassl setting that we do not implement is refused rather than ignored."""
-    flat, untouched = flatten(theirs), flatten(get_cfg_default())
-    for key in untouched.keys() - SETTINGS.keys():
-        if (
-            key.startswith(("INPUT.", "DATALOADER.", "OPTIM.", "MODEL."))
-            and flat[key] != untouched[key]
-        ):
+def translate_config(theirs: Any) -> Request:
+    """A setting that only Dassl or the checkout's own trainers implement is refused."""
+    flat, untouched, known = flatten(theirs), flatten(get_cfg_default()), all_settings()
+    options, typed = flags(), typed_settings(theirs)
+    check_flags(options)
+    for key in flat.keys() - known.keys():
+        changed = key in untouched and flat[key] != untouched[key]
+        of_a_trainer = key in typed and key.startswith("TRAINER.")
+        if of_a_trainer or (changed and key.startswith(_OF_TRAINING)):
             raise IdaplError(f"{theirs.TRAINER.NAME} does not support {key} {flat[key]}.")
-    return configure({key: flat[key] for key in flat.keys() & SETTINGS.keys()})
+    files, given = written_settings(theirs), {key: typed[key] for key in typed.keys() & known}
+    if not options.trainer:  # a program has built this configuration, so it is complete
+        return Request({}, files, given, own_data=False)
+    return request_of(options, files, given, own_data=False)
 
 
-def load_dataset(theirs: Any, seed: int) -> tuple[Any, Dataset]:
-    """The checkout's data set, and its item lists as ours."""
-    # Fetched first: CoOp's loaders would invent a split where the official one is missing.
-    card = find_card(theirs.DATASET.NAME)
-    benchmark = load_benchmark(card, data_root(theirs.DATASET.ROOT)) if card else None
-    # Without --seed the checkout would draw its shots at random, under our default seed's name.
-    seeded = theirs.clone()
-    seeded.merge_from_list(["SEED", seed])
-    random.seed(seed)
-    source = build_dataset(seeded)
-    train, val, test = (
-        [Sample(Path(item.impath), (int(item.label),)) for item in part or ()]
-        for part in (source.train_x, source.val, source.test)
-    )
-    names = keyed(list(source.classnames)).items()
-    classes = [Category(theirs.DATASET.NAME, key, name) for key, name in names]
-    dataset = Dataset(theirs.DATASET.NAME, classes, train, val, test)
-    if benchmark:
-        return source, _as_benchmark(dataset, benchmark, theirs.TEST.EVERY)
-    return source, dataclasses.replace(dataset, test=test[:: theirs.TEST.EVERY])
-
-
-def _as_benchmark(dataset: Dataset, benchmark: Dataset, every: int) -> Dataset:
-    """Dassl renumbers classes and keeps no key; their test images tell which they are."""
-
-    def file(sample: Sample) -> tuple[str, ...]:
-        return sample.path.parts[-2:]
-
-    places = {file(sample): place for place, sample in enumerate(benchmark.test)}
-    if not all(file(sample) in places for sample in dataset.test):  # the loader has been changed
-        return dataclasses.replace(dataset, test=dataset.test[::every], official=False)
-    classes = list(dataset.classes)
-    for label, sample in {sample.labels[0]: sample for sample in dataset.test}.items():
-        known = benchmark.classes[benchmark.test[places[file(sample)]].labels[0]]
-        classes[label] = dataclasses.replace(known, name=classes[label].name)
-    return dataclasses.replace(
-        benchmark,
-        classes=classes,
-        family=benchmark.family or benchmark.classes,
-        train=dataset.train,
-        val=dataset.val,
-        test=[sample for sample in dataset.test if places[file(sample)] % every == 0],
+def written_settings(theirs: Any) -> dict[str, Any]:
+    """Of the keys that we know and that were not typed, those that are more than a default."""
+    flat, known, options = flatten(theirs), all_settings(), flags()
+    named: set[str] = set()
+    for file in filter(None, (options.dataset_config_file, options.config_file)):
+        named |= read_yaml(as_path(file, "A file of settings")).keys()
+    untyped = flat.keys() & known.keys() - typed_settings(theirs).keys()
+    return parsed(
+        {
+            key: flat[key]
+            for key in untyped
+            if key in named or known[key].parse(key, flat[key]) != known[key].default
+        }
     )

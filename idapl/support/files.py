@@ -14,6 +14,7 @@ from typing import Any, TextIO
 import filetype
 
 from idapl.errors import IdaplError
+from idapl.support.arguments import PathLike, as_path
 
 MOST_BYTES = 2**30  # of any text file; COCO's annotations have a third of that
 _WORKBOOKS = {".xlsx", ".xlsm", ".xls", ".ods", ".numbers"}
@@ -26,13 +27,13 @@ def shipped(folder: str) -> Path:
     return package / folder if (package / folder).is_dir() else package.parent / folder
 
 
-def data_root(root: str | Path | None = None) -> Path:
-    return Path(root or os.environ.get("DATA") or "data").expanduser()
+def data_root(root: PathLike | None = None) -> Path:
+    return as_path(root or os.environ.get("DATA") or "data", "The data root")
 
 
 def cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "idapl"
-    return Path(os.environ.get("IDAPL_CACHE") or default).expanduser()
+    return as_path(os.environ.get("IDAPL_CACHE") or default, "IDAPL_CACHE")
 
 
 @contextlib.contextmanager

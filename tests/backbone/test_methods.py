@@ -9,7 +9,7 @@ from idapl.backbone.description import describe_backbone
 from idapl.backbone.text import TokenStates
 from idapl.categories import Category
 from tests.backbone.families import OTHER_TEXT, OWN_TEXT, oracle
-from tests.support import NAMES, method_on
+from tests.support import NAMES, examples, method_on
 
 
 def built(name, backbone, classes=NAMES, **more):
@@ -41,7 +41,8 @@ def test_a_step_lowers_the_loss(saved, family, name):
     with torch.no_grad():
         method.ctx -= 1e-3 * method.ctx.grad / method.ctx.grad.norm()
         assert sum(method.losses(inputs, targets).values()) < before
-        method.calibrate([(inputs, targets)], [(inputs, targets)])
+        with torch.no_grad():
+            method.fit(examples((inputs, targets), [(inputs, targets)]))
         scores = method.scorer([*method.classes, Category.named("gnu")])(inputs)
     assert scores.shape == (3, 4)
     assert scores.isfinite().all()

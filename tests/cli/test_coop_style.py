@@ -13,8 +13,16 @@ import torch
 from idapl.cli import scripts, train_py
 from idapl.data.benchmarks.cards import card_of
 from idapl.data.benchmarks.splits import load_benchmark
-from idapl.engine.models.opening import open_model
-from tests.support import REPO, draw_benchmark, draw_imagenet_family, method_on, quick, words
+from idapl.engine.models.opening import find_model, open_model
+from tests.support import (
+    REPO,
+    config_of,
+    draw_benchmark,
+    draw_imagenet_family,
+    method_on,
+    quick,
+    words,
+)
 
 
 @pytest.fixture
@@ -66,14 +74,14 @@ def test_the_transfer_scripts(data, tmp_path, vit):
 
 
 def test_evaluation_refuses_missing_or_mismatched_weights(data, tmp_path, vit, resnet, capsys):
-    assert command("MaPLe", tmp_path / "run", quick(vit)) == 0
+    assert command("MaPLe", tmp_path / "run", quick(vit, "MaPLe")) == 0
     model = "--eval-only", "--model-dir", tmp_path / "run"
     for trainer, settings, flags, message in (
         ("MaPLe", quick(vit), ["--eval-only"], "give --model-dir"),
         ("MaPLe", quick(vit), ["--eval-only", "--model-dir", tmp_path], "No model at"),
         ("MaPLeIDAPL", quick(vit), model, "TRAINER.NAME MaPLe,"),
         ("MaPLe", quick(vit, TRAINER__MAPLE__PROMPT_DEPTH=2), model, "PROMPT_DEPTH 3, not 2"),
-        ("MaPLe", quick(resnet), model, "a plain ViT"),
+        ("MaPLe", quick(resnet), model, "was trained on the weights of"),
         ("MaPLe", quick(vit), [*model, "--load-epoch", 2], "holds epoch 3"),
     ):
         assert command(trainer, tmp_path / "test", settings, *flags) == 1
@@ -118,14 +126,15 @@ def test_the_authors_residuals_go_to_their_own_classes(data, tmp_path, vit):
     method = method_on("CoOpIDAPL", vit, dataset.classes[:3])
     residuals = method.residuals.data.split([len(name) for name in method.names])
     state = {"ctx": method.ctx.data} | {f"lc_tokens.{n}": r[None] for n, r in enumerate(residuals)}
-    opened = open_model(method.cfg, dataset, dassl_checkpoint(tmp_path / "run", method, state))
+    file = find_model(dassl_checkpoint(tmp_path / "run", method, state))
+    opened = open_model(file, config_of(method), dataset)
     assert opened.classes == method.classes
     assert opened.method.class_features(dataset.classes).equal(
         method.class_features(dataset.classes)
     )
     other = dataset.only([0, 4, 1])  # shares names, but is not the list it was trained on
     other = type(other)("other", other.classes)
-    assert not set(open_model(method.cfg, other, tmp_path / "run").classes) & set(other.classes)
+    assert not set(open_model(file, config_of(method), other).classes) & set(other.classes)
 
 
 def test_a_checkpoint_of_another_method_or_backbone_is_refused(data, tmp_path, vit, capsys):

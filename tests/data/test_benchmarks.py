@@ -18,7 +18,8 @@ from idapl.data.benchmarks.splits import load_benchmark, summary
 from idapl.data.dataset import Dataset, Sample
 from idapl.data.sampling import few_shot, subsample_classes
 from idapl.data.sources import load_for_training, load_images
-from idapl.engine.configuration import configure, recipe
+from idapl.engine.settings.merging import configure
+from idapl.engine.settings.recipes import recipe
 from tests.support import REPO, draw, draw_benchmark, draw_imagenet_family
 
 

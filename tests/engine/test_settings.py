@@ -10,10 +10,12 @@ from sklearn import metrics as oracle
 from idapl import IdaplError
 from idapl.categories import Category
 from idapl.config.tree import read_yaml
-from idapl.engine.configuration import SETTINGS, configure, recipe
 from idapl.engine.evaluation import metrics
 from idapl.engine.models.thresholds import fit_relative_thresholds, fit_thresholds, thresholds_for
+from idapl.engine.settings.merging import configure
+from idapl.engine.settings.recipes import recipe
 from idapl.engine.training.optimisation import learning_rate
+from idapl.methods.registry import all_settings
 from tests.support import REPO
 
 
@@ -60,7 +62,7 @@ def test_bad_settings_are_named(key, value, message):
 
 def test_the_manual_lists_every_setting():
     manual = (REPO / "docs/settings.md").read_text()
-    assert [key for key in SETTINGS if f"{key.rpartition('.')[2]}`" not in manual] == []
+    assert [key for key in all_settings() if f"{key.rpartition('.')[2]}`" not in manual] == []
 
 
 def test_rates_are_those_measured_in_dassl():
@@ -91,12 +93,15 @@ def test_schedules_equal_torchs(name, schedule):
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 4)), min_size=1))
 def test_classification_metrics_equal_scikit_learns(pairs):
     truth, predicted = torch.tensor(pairs).T
-    ours = metrics.classification(metrics.confusion_matrix(predicted, truth, 5), "abcde")
+    ours = metrics.classification(predicted, truth, "abcde")
     theirs = oracle.precision_recall_fscore_support(
         truth, predicted, labels=range(5), zero_division=0
     )
     for key, expected in zip(("precision", "recall", "f1"), theirs, strict=False):
-        assert [row[key] for row in ours["per_class"]] == pytest.approx(100 * expected)
+        tested = [100 * value if n in truth else None for n, value in enumerate(expected)]
+        assert [row[key] for row in ours["per_class"]] == pytest.approx(tested)
+    dense = oracle.confusion_matrix(truth, predicted, labels=range(5))
+    assert ours["confusion"] == [[*cell, dense[*cell]] for cell in np.argwhere(dense).tolist()]
     assert ours["accuracy"] == pytest.approx(100 * oracle.accuracy_score(truth, predicted))
     macro = oracle.f1_score(truth, predicted, labels=np.unique(truth), average="macro")
     assert ours["macro_f1"] == pytest.approx(100 * macro)
@@ -109,7 +114,10 @@ def test_tagging_metrics_equal_scikit_learns_with_and_without_ties(seed, count, 
     scores, targets = rng.integers(0, levels, (count, 4)) / levels, rng.integers(0, 2, (count, 4))
     ours = metrics.tagging(*map(torch.tensor, (scores, targets, scores > 0.5)), "abcd")
     expected = oracle.average_precision_score(targets, scores, average=None)
-    assert [row["AP"] for row in ours["per_class"]] == pytest.approx(100 * expected)
+    tested = [
+        100 * ap if any(column) else None for ap, column in zip(expected, targets.T, strict=True)
+    ]
+    assert [row["AP"] for row in ours["per_class"]] == pytest.approx(tested)
     micro = oracle.f1_score(targets, scores > 0.5, average="micro", zero_division=0)
     assert (ours["mAP"], ours["micro_f1"]) == pytest.approx((100 * expected.mean(), 100 * micro))
 

@@ -8,16 +8,16 @@ import safetensors.torch
 import torch
 
 import idapl
-from idapl import IdaplError
+from idapl import IdaplError, Results
 from idapl.engine.run_folder import locked
 from idapl.engine.training.loop import Training
-from idapl.methods.registry import METHODS
+from idapl.methods.registry import BUILT_IN
 from tests.support import LEARNING, draw, draw_benchmark, draw_table, picture, same_tensors, train
 
 
 @pytest.fixture
 def data_for(photos, tmp_path):
-    return lambda method: draw_table(tmp_path / "table") if METHODS[method].multi_label else photos
+    return lambda method: draw_table(tmp_path / "table") if BUILT_IN[method].multi_label else photos
 
 
 def interrupted(monkeypatch, after_steps, run):
@@ -33,7 +33,7 @@ def interrupted(monkeypatch, after_steps, run):
         run()
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", BUILT_IN)
 def test_a_saved_model_predicts_what_training_ended_with(data_for, tmp_path, vit, method):
     data = data_for(method)
     trained = train(data, tmp_path / "run", vit, method, MODEL__PRECISION="fp32")  # as the module
@@ -142,7 +142,7 @@ def test_a_wrong_resume_path_does_not_restart(photos, tmp_path, vit):
 def test_best_val_keeps_the_best_epoch_across_a_resume(tmp_path, vit, monkeypatch):
     scores, run = iter([10, 30, 20]), tmp_path / "run"
     monkeypatch.setattr(
-        "idapl.engine.training.loop.evaluate", lambda *_: {"accuracy": next(scores)}
+        "idapl.engine.training.loop.evaluate", lambda *_: Results(accuracy=next(scores))
     )
     more = {"TEST__FINAL_MODEL": "best_val", "TRAIN__CHECKPOINT_FREQ": 1}
     more["DATASET__ROOT"] = draw_benchmark(tmp_path / "data")
@@ -195,11 +195,11 @@ def test_a_gpu_agrees_with_the_cpu(data_for, tmp_path, vit, method):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("method", [name for name in LEARNING if METHODS[name].fixed_shapes])
+@pytest.mark.parametrize("method", [name for name in LEARNING if BUILT_IN[name].fixed_shapes])
 def test_replayed_steps_equal_launched_ones(data_for, tmp_path, vit, monkeypatch, method):
     monkeypatch.setattr("idapl.backbone.text.KEPT_PASSES", 0)  # recomputation is recorded too
     data = data_for(method)
     train(data, tmp_path / "replayed", vit, method)
-    monkeypatch.setattr(METHODS[method], "fixed_shapes", False)
+    monkeypatch.setattr(BUILT_IN[method], "fixed_shapes", False)
     train(data, tmp_path / "launched", vit, method)
     assert same_tensors(tmp_path / "replayed", tmp_path / "launched")

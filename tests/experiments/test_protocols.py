@@ -25,9 +25,8 @@ def run(tmp_path, vit, monkeypatch):
     monkeypatch.setenv("DATA", str(draw_imagenet_family(draw_benchmark(tmp_path / "data"))))
 
     def call(protocol, *flags, out="out", **more):
-        return main(
-            ["run", protocol, "--out", str(tmp_path / out), *flags, *words(quick(vit, **more))]
-        )
+        settings = quick(vit, "MaPLe" if "MaPLeIDAPL" in flags else "", **more)
+        return main(["run", protocol, "--out", str(tmp_path / out), *flags, *words(settings)])
 
     return call
 

@@ -19,11 +19,12 @@ import torch
 from benchmarks import reference
 from idapl.categories import Category
 from idapl.data.dataset import Dataset
-from idapl.engine.configuration import configure, recipe
-from idapl.engine.models.model import build_method
-from idapl.engine.models.opening import open_model
-from idapl.methods.registry import METHODS
-from tests.support import draw_benchmark
+from idapl.engine.models.opening import find_model, open_model
+from idapl.engine.models.state import build_method
+from idapl.engine.settings.merging import configure
+from idapl.engine.settings.recipes import recipe
+from idapl.methods.registry import BUILT_IN
+from tests.support import config_of, draw_benchmark
 
 VALUES = Path(__file__).with_name("reference_values.json")
 NAMES = ("banded", "Polka_dots", "sea or lake")
@@ -59,7 +60,9 @@ def summarised(logits, loss, gradients):
 
 def record(trainer, folder):
     settings = recipe(trainer) | {"DATASET.NAME": "DescribableTextures", "SEED": 1}
-    settings |= {key: "fp32" for key in METHODS[trainer].settings if key.endswith(".PREC")}
+    settings |= {
+        key: "fp32" for key in BUILT_IN[trainer].declared_settings if key.endswith(".PREC")
+    }
     ours, data = our_method(trainer), draw_benchmark(folder, names=NAMES)
     weights = reference.save_weights("ViT-B/16", folder / "clip.pt")
     theirs = reference.build_trainer(trainer, weights, data, settings)
@@ -79,7 +82,7 @@ def record(trainer, folder):
     theirs.set_model_mode("eval")
     logits = theirs.model_inference(pixels())
     theirs.save_model(0, str(folder / "run"))  # their own checkpoint must open here too
-    opened = open_model(ours.cfg, Dataset("d", ours.classes), folder / "run")
+    opened = open_model(find_model(folder / "run"), config_of(ours), Dataset("d", ours.classes))
     torch.testing.assert_close(opened.module(ours.classes)(pixels()), logits, atol=1e-3, rtol=0)
     theirs.set_model_mode("train")
     theirs.batch_idx, theirs.num_batches = 0, 9

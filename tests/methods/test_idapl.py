@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from idapl import IdaplError
 from idapl.categories import Category
-from tests.support import NAMES, TINY_VIT, method_on, random_clip
+from tests.support import NAMES, TINY_VIT, examples, method_on, random_clip
 
 SENTENCES = [("A fox is red.", "It has a bushy tail.", "It is sly."), (), ("A yak is shaggy.",)]
 DESCRIBED = [
@@ -29,7 +29,7 @@ def batch(method):
 @pytest.mark.parametrize("name", ["CoOpIDAPL", "MaPLeIDAPL"])
 def test_losses_are_the_papers(vit, name):
     method, model = method_on(name, vit, DESCRIBED), random_clip(TINY_VIT)
-    method.before_training()
+    method.before_training(examples())
     losses, texts = method.losses(*batch(method)), method.class_features(DESCRIBED)
     distances = [
         (texts[label] - model.encode_text(open_clip.tokenize(sentence), normalize=True))
@@ -66,8 +66,8 @@ def test_with_every_part_off_it_is_coop(vit):
 
 def test_the_warm_up_moves_the_discriminator_alone(vit):
     cold, warm = (method_on("CoOpIDAPL", vit, TRAINER__IDAPL__WARMUP_STEPS=n) for n in (0, 100))
-    cold.before_training()
-    warm.before_training()
+    cold.before_training(examples())
+    warm.before_training(examples())
     assert all(tensor.equal(warm.learned()[key]) for key, tensor in cold.learned().items())
     before, after = (method.losses(*batch(method))["discriminator"] for method in (cold, warm))
     assert after < before / 2

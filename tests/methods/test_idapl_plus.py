@@ -12,7 +12,7 @@ from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from torch.nn import functional as F
 
 from idapl.categories import Category
-from tests.support import NAMES, TINY_VIT, method_on, random_clip
+from tests.support import NAMES, TINY_VIT, examples, method_on, random_clip
 
 LABELS = torch.arange(3).repeat(32)
 
@@ -28,7 +28,7 @@ def calibrated(vit, classes=NAMES, images=48, **more):
     settings = {f"TRAINER__PLUS__{key}": value for key, value in more.items()}
     method = method_on("IDAPLPlus", vit, classes, **settings)
     plain, *augmented = ((features(view)[:images], LABELS[:images]) for view in range(4))
-    method.calibrate([plain], augmented)
+    method.fit(examples(plain, augmented))
     return method
 
 
@@ -118,7 +118,7 @@ def test_descriptions_can_be_switched_off(vit):
 
 def test_one_small_class_counts_as_one_among_many(vit):
     method, labels = method_on("IDAPLPlus", vit), torch.tensor([0] + [1, 2] * 8)
-    method.calibrate(*([(features(view)[:17], labels)] for view in (0, 1)))
+    method.fit(examples((features(0)[:17], labels), [(features(1)[:17], labels)]))
     assert method.shots.item() == pytest.approx(4)
 
 

@@ -12,8 +12,9 @@ import idapl
 from idapl.backbone.text import TokenStates
 from idapl.cli.main import main
 from idapl.data.sources import load_for_training
-from idapl.engine.configuration import configure, recipe
-from idapl.methods.label_losses import LOSSES, asl, bce, ranking
+from idapl.engine.settings.merging import configure
+from idapl.engine.settings.recipes import recipe
+from idapl.methods.multi_label.label_losses import LOSSES, asl, bce, ranking
 from tests.data.test_benchmarks import draw_voc, write
 from tests.support import NAMES, draw_table, method_on, quick, train, words
 

@@ -16,8 +16,9 @@ import pytest
 from benchmarks.reference import PROGRAMS, save_weights
 from idapl.cli import train_py
 from idapl.config.tree import read_yaml
-from idapl.engine.configuration import configure, recipe_files
-from idapl.methods.registry import METHODS
+from idapl.engine.settings.merging import configure
+from idapl.engine.settings.recipes import recipe_files
+from idapl.methods.registry import BUILT_IN
 from tests.support import REPO, draw_benchmark, draw_imagenet_family, quick, same_tensors, words
 
 FOLDERS = dict(os.environ)  # read before the fixture that clears COOP_DIR
@@ -52,7 +53,7 @@ def call(*command, cwd=None, fails=False, **variables):
 
 
 def arguments(trainer, data, out, settings, *flags, dataset="dtd", name=None):
-    config = recipe_files(trainer)[METHODS[trainer].recipes["images"]]
+    config = recipe_files(trainer)[BUILT_IN[trainer].recipe_files["images"]]
     return [
         *("--root", str(data), "--seed", "2", "--trainer", name or trainer),
         *("--dataset-config-file", str(REPO / f"configs/datasets/{dataset}.yaml")),
@@ -80,18 +81,10 @@ def with_drop_ins(checkout, copy):
     return copy
 
 
-def fitting(vit, trainer, **more):
-    """A checkout's extend_cfg replaces whole nodes, so name only the trainer's own."""
-    settings = quick(vit, **more).items()
-    return {
-        k: v for k, v in settings if not k.startswith("TRAINER.") or k in METHODS[trainer].settings
-    }
-
-
 @pytest.mark.parametrize("trainer", OURS)
 def test_copied_files_learn_what_our_runner_learns(checkout, data, tmp_path, vit, trainer):
     copy, theirs, ours = with_drop_ins(checkout, tmp_path / "copy"), tmp_path / "a", tmp_path / "b"
-    settings = fitting(vit, trainer, TEST__FINAL_MODEL="best_val")
+    settings = quick(vit, trainer, TEST__FINAL_MODEL="best_val")
     log = call(sys.executable, "train.py", *arguments(trainer, data, theirs, settings), cwd=copy)
     assert train_py.main(arguments(trainer, data, ours, settings)) == 0
     assert same_tensors(theirs, ours)
@@ -116,7 +109,7 @@ def test_the_scripts_run_in_an_unedited_checkout(checkout, data, tmp_path, vit, 
     variables = {"DATA": data, "OUTPUT": tmp_path, "TRAINER": trainer, "COOP_DIR": checkout}
     for script in ("train", "test"):
         command = "bash", REPO / f"scripts/base2new_{script}.sh", "dtd", 1
-        log = call(*command, *words(fitting(vit, trainer, TRAINER__IDAPL__BETA=2)), **variables)
+        log = call(*command, *words(quick(vit, trainer, TRAINER__IDAPL__DESCRIPTION_WEIGHT=2)), **variables)
     assert "System info" in log  # printed by the checkout's train.py
     assert re.search(r"base [\d.]+  novel [\d.]+  H [\d.]+", log)
     for part, flags in (("train_base", []), ("test_new", ["--test-log"])):
@@ -127,7 +120,7 @@ def test_the_scripts_run_in_an_unedited_checkout(checkout, data, tmp_path, vit, 
 
 def test_a_run_killed_under_dassl_resumes(data, tmp_path, vit):
     checkout, run = folder("COOP_DIR"), tmp_path / "run"
-    settings = fitting(vit, "CoOpIDAPL", OPTIM__MAX_EPOCH=150)
+    settings = quick(vit, "CoOpIDAPL", OPTIM__MAX_EPOCH=150)
     command = [*launched(checkout), *arguments("CoOpIDAPL", data, run, settings)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, cwd=REPO) as process:
         assert any(line.startswith("epoch [3/") for line in process.stdout)
@@ -141,7 +134,7 @@ def test_a_run_killed_under_dassl_resumes(data, tmp_path, vit):
 
 def test_imagenet_residuals_reach_imagenet_a_under_dassl(tmp_path, vit):
     data, checkout = draw_imagenet_family(tmp_path / "data"), folder("COOP_DIR")
-    settings = fitting(vit, "CoOpIDAPL", DATASET__SUBSAMPLE_CLASSES="all")
+    settings = quick(vit, "CoOpIDAPL", DATASET__SUBSAMPLE_CLASSES="all")
     call(
         *launched(checkout),
         *arguments("CoOpIDAPL", data, tmp_path / "a", settings, dataset="imagenet"),
@@ -166,7 +159,7 @@ def test_a_data_set_of_the_users_own(photos, tmp_path, vit):
         "        items = [Datum(str(p), n, 0, f.name) for n, f in folders for p in f.iterdir()]\n"
         "        super().__init__(train_x=items[::2], test=items[1::2])\n"
     )
-    settings = fitting(vit, "CoOpIDAPL", DATASET__NAME="Zoo", DATASET__SUBSAMPLE_CLASSES="all")
+    settings = quick(vit, "CoOpIDAPL", DATASET__NAME="Zoo", DATASET__SUBSAMPLE_CLASSES="all")
     log = call(
         sys.executable,
         "train.py",
@@ -180,7 +173,7 @@ def test_a_data_set_of_the_users_own(photos, tmp_path, vit):
 def test_what_dassl_would_get_wrong_is_refused(data, tmp_path, vit):
     command = launched(folder("COOP_DIR"))
     untrained = arguments(
-        "CoOpIDAPL", data, tmp_path / "a", fitting(vit, "CoOpIDAPL"), "--eval-only"
+        "CoOpIDAPL", data, tmp_path / "a", quick(vit, "CoOpIDAPL"), "--eval-only"
     )
     assert "give --model-dir" in call(*command, *untrained, fails=True)
     sampled = arguments("CoOpIDAPL", data, tmp_path / "a", {"DATALOADER.K_TRANSFORMS": 2})
@@ -193,7 +186,7 @@ def test_a_checkouts_own_trainers_run_and_their_checkpoints_open_here(data, tmp_
     weights = save_weights(vit, tmp_path / "clip.pt")
     with (copy / "clip/clip.py").open("a") as file:
         file.write(f"\n_download = lambda *_: {str(weights)!r}\n")
-    settings = fitting(vit, trainer, DATALOADER__NUM_WORKERS=0) | {
+    settings = quick(vit, trainer, DATALOADER__NUM_WORKERS=0) | {
         f"TRAINER.{trainer.upper()}.PREC": "fp32"
     }
     theirs = settings | {"MODEL.BACKBONE.NAME": "ViT-B/16"}
@@ -218,7 +211,7 @@ def test_a_checkouts_own_trainers_run_and_their_checkpoints_open_here(data, tmp_
 @pytest.mark.parametrize("variable", sorted({variable for variable, _ in PROGRAMS.values()}))
 def test_their_yaml_files_load_unchanged(variable):
     files = [
-        f for f in folder(variable).glob("configs/trainers/*/*.yaml") if f.parent.name in METHODS
+        f for f in folder(variable).glob("configs/trainers/*/*.yaml") if f.parent.name in BUILT_IN
     ]
     assert files
     for file in files:

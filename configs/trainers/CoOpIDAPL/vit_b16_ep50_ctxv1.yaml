@@ -1,4 +1,4 @@
-# The IDAPL paper's recipe. Add DATALOADER.VIEWS 0 for its fresh views.
+# The IDAPL paper's recipe.
 MODEL:
   BACKBONE:
     NAME: "ViT-B/16"

@@ -1,91 +1,144 @@
-"""One evaluation, written to its own folder as `results.json` and a block in the log."""
+"""One model on one set of images: what tells it from any other evaluation, and its results."""
 
 import dataclasses
 import json
-import logging
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from idapl.config.tree import Config
+from idapl.categories import Category
+from idapl.config.tree import Config, flatten
 from idapl.data.dataset import Dataset
 from idapl.data.image_reader import content_digests
 from idapl.data.sources import with_descriptions
-from idapl.engine.configuration import backbone, changes_from_recipe
+from idapl.engine.evaluation.fairness import fair_validation
+from idapl.engine.evaluation.results import FORMAT, Results
 from idapl.engine.evaluation.scoring import (
     Observer,
     classes_of,
     evaluate,
-    headline,
     images_of,
     zero_shot_model,
 )
 from idapl.engine.models.saving import Scoring
-from idapl.engine.run_folder import RESULTS_FILE, require_same
+from idapl.engine.run_folder import RESULTS_FILE, read_results, require_same
+from idapl.engine.settings.merging import configure
+from idapl.engine.settings.recipes import recipe
+from idapl.engine.settings.testing import OF_SEEING, scoring_keys
 from idapl.engine.training.provenance import environment
-from idapl.methods.registry import method_named
-from idapl.support.files import digest, read_json, write_json
-
-logger = logging.getLogger(__name__)
-FORMAT = 1
-
-Results = dict[str, Any]
+from idapl.methods.registry import method_named, source_of
+from idapl.support.files import digest, write_json
 
 
 class Evaluation:
+    """`cfg` says which images to score. The model has its own settings."""
+
     def __init__(self, model: Scoring, dataset: Dataset, cfg: Config) -> None:
-        """`cfg` says which images; the model has its own settings."""
-        if method_named(model.cfg.TRAINER.NAME).reads_descriptions(model.cfg, training=False):
-            dataset = with_descriptions(dataset, cfg)
+        method = method_named(model.cfg.TRAINER.NAME)
+        if method.reads_descriptions(flatten(model.cfg), training=False):
+            dataset = with_descriptions(dataset, cfg, model.clip.text.readable)
+        elif cfg.DATASET.DESCRIPTIONS and not method.reads_descriptions(flatten(cfg), True):
+            dataset = dataset.noting(f"{method.__name__} reads no descriptions.")
+        if cfg.TEST.SPLIT == "val":
+            dataset = fair_validation(dataset, model.trained_on)
         self.model, self.dataset, self.cfg = model, dataset, cfg
         self.classes = classes_of(dataset, model)
-        samples = images_of(dataset, cfg.TEST.SPLIT)
-        images = content_digests([sample.path for sample in samples], dataset.as_displayed)
-        self.identity = {
-            "model": model.fingerprint(),
-            "classes or descriptions": digest([dataclasses.astuple(c) for c in self.classes]),
-            "test images": digest(images, [sample.labels for sample in samples]),
-        }
+        self.identity = {"model": model.fingerprint()} | test_identity(dataset, cfg, self.classes)
 
     def stored_in(self, folder: Path) -> Results | None:
         """Its results, if the folder has them. Another evaluation's are an error."""
-        if not (folder / RESULTS_FILE).exists():
+        stored = read_results(folder)
+        if not stored:
             return None
-        stored = read_json(folder / RESULTS_FILE)
-        if "evaluation" in stored or "training" not in stored:
-            require_same(folder, stored.get("identity", {"origin": ""}), self.identity)
-            return stored
-        return None
+        same_training = stored.training.get("identity") == self.model.record.get("identity")
+        if "evaluation" not in stored and same_training:
+            return None
+        identity = stored.get("identity", {"origin": ""})
+        if stored.get("format") == 1 and same_training and "identity" in stored.training:
+            identity = identity | self._as_format_1_meant_it(stored)
+        require_same(folder, identity, self.identity)
+        return stored
 
     def run(self, observer: Observer | None = None) -> Results:
+        """Scores the model, and zero-shot CLIP beside it."""
         began, dataset, split = time.monotonic(), self.dataset, self.cfg.TEST.SPLIT
         scores = evaluate(self.model, dataset, split, self.classes, observer)
         # Zero-shot CLIP gets the data set's own names, not those that a model was trained under.
         plain = [*dataset.classes, *self.classes[len(dataset.classes) :]]
-        zero_shot = evaluate(zero_shot_model(self.model.cfg, plain), dataset, split, plain)
+        zero_shot = zero_shot_score(self.model.cfg, dataset, split, plain)
         trained = {category.identity for category in self.model.classes}
-        unseen = [category for category in self.classes if category.identity not in trained]
-        scoring_keys = method_named(self.model.cfg.TRAINER.NAME).scoring_keys
-        part = "held-out" if dataset.held_out and split == "test" else split
-        part = "training" if dataset.trained_on else part
-        changes = changes_from_recipe(self.model.cfg)
-        return scores | {
-            "zero_shot": dict([headline(zero_shot)]),
-            "evaluation": {
-                "dataset": dataset.name,
-                "classes": self.cfg.DATASET.SUBSAMPLE_CLASSES,
-                "unseen_classes": len(unseen),
-                "split": part,
-                "settings": {key: changes[key] for key in scoring_keys if key in changes},
-                "every": self.cfg.TEST.EVERY,
-                "official_split": dataset.official,
-                "extra_resources": self.model.extra_resources(self.classes),
-                "seconds": time.monotonic() - began,
-                "environment": environment(backbone(self.model.cfg)),
-            },
-            "training": self.model.record,
-            "identity": self.identity,
+        about = described_test(dataset, self.cfg) | {
+            "unseen_classes": sum(category.identity not in trained for category in self.classes),
+            "settings": self._scoring_changes(),
+            "extra_resources": self.model.extra_resources(self.classes),
+            "seconds": time.monotonic() - began,
+            "environment": environment(self.model.clip.device.type, self.model.clip.precision),
         }
+        return Results(
+            scores,
+            zero_shot=zero_shot,
+            evaluation=about,
+            training=self.model.record,
+            identity=self.identity,
+        )
+
+    def _scoring_changes(self) -> dict[str, Any]:
+        """Scoring keys that depart from the recipe, and whatever departs from the training."""
+        changes: dict[str, Any] = {}
+        for member in self.model.members:
+            name, now = member.cfg.TRAINER.NAME, json.loads(json.dumps(flatten(member.cfg)))
+            usual = flatten(configure(recipe(name, train_on=member.cfg.DATASET.TRAIN_ON)))
+            trained = member.record.get("identity", {})
+            expected = {key: usual[key] for key in scoring_keys(name)}
+            expected |= {key: trained[key] for key in OF_SEEING & trained.keys()}
+            changes |= {key: now[key] for key in sorted(expected) if now[key] != expected[key]}
+            if trained.get("method source", source_of(name)) != source_of(name):
+                changes["scored with source"] = source_of(name)[:6]
+        return changes
+
+    def _as_format_1_meant_it(self, stored: Results) -> dict[str, str]:
+        """Its fingerprint covered fewer settings. The same training, scored alike, is the same."""
+        about = stored.get("evaluation", {})
+        alike = about.get("settings") == self._scoring_changes()
+        alike &= about.get("environment", {}).get("precision") == self.model.clip.precision
+        return {"model": self.identity["model"]} if alike else {}
+
+
+def test_identity(dataset: Dataset, cfg: Config, classes: Sequence[Category]) -> dict[str, str]:
+    """Equal for two evaluations only if they put the same questions."""
+    samples = images_of(dataset, cfg.TEST.SPLIT)
+    images = content_digests([sample.path for sample in samples], dataset.as_displayed)
+    return {
+        "classes or descriptions": digest([dataclasses.astuple(c) for c in classes]),
+        "test images": digest(images, [sample.labels for sample in samples]),
+    }
+
+
+def described_test(dataset: Dataset, cfg: Config) -> dict[str, Any]:
+    """Which images were scored, as `results.json` says it."""
+    part = cfg.TEST.SPLIT
+    if dataset.trained_on:
+        part = "training"
+    elif dataset.held_out and part == "test":
+        part = "held-out"
+    elif dataset.val_as_test:
+        part = "val"
+    return {
+        "dataset": dataset.name,
+        "classes": cfg.DATASET.SUBSAMPLE_CLASSES,
+        "split": part,
+        "every": cfg.TEST.EVERY,
+        "official_split": dataset.official,
+    }
+
+
+def zero_shot_score(
+    cfg: Config, dataset: Dataset, split: str, classes: Sequence[Category]
+) -> dict[str, float]:
+    """The main score of the untrained backbone, under its key."""
+    scores = evaluate(zero_shot_model(cfg, classes, dataset.as_displayed), dataset, split, classes)
+    return {scores.metric: scores[scores.metric]}
 
 
 def write_results(
@@ -93,47 +146,10 @@ def write_results(
 ) -> Results:
     """`protocol` says which experiment, and which of its rows and columns, this belongs to."""
     if protocol is None:  # a run on its own
-        classes = results["evaluation" if "evaluation" in results else "training"]["classes"]
-        halves = {classes, results["training"].get("classes", "all")} - {"all"}
+        classes = results.get("evaluation", results.training)["classes"]
+        halves = {classes, results.training.get("classes", "all")} - {"all"}
         column = classes.replace("new", "novel")
         protocol = {"name": "base2new" if halves else "single", "column": column}
     content = {"format": FORMAT, "protocol": protocol} | results
     write_json(folder / RESULTS_FILE, content)
-    return json.loads(json.dumps(content))
-
-
-def log_block(results: Results) -> None:
-    """In Dassl's words, which CoOp's parse_test_res.py looks for."""
-    lines = {"total": "{:,}", "correct": "{:,}", "accuracy": "{:.1f}%", "error_rate": "{:.1f}%"}
-    lines |= dict.fromkeys(("mAP", "micro_f1", "macro_f1"), "{:.1f}%")
-    block = [
-        f"* {key.removesuffix('_rate')}: {form.format(results[key])}"
-        for key, form in lines.items()
-        if key in results
-    ]
-    logger.debug("\n".join(["=> result", *block]))
-
-
-def summary(results: Results) -> str:
-    about, (name, score) = results["evaluation"], headline(results)
-    baseline = results["zero_shot"][name]
-    classes = {"base": " of the base classes", "new": " of the novel classes"}
-    lines = [
-        f"{about['dataset']}, {results['total']:,} {about['split']} images"
-        f"{classes.get(about['classes'], '')}: {name} {score:.1f}% (zero-shot CLIP {baseline:.1f}%)"
-    ]
-    if score < baseline and results["training"].get("parameters", 1):
-        lines.append("This model ends below zero-shot CLIP on these images.")
-    if (unseen := about["unseen_classes"]) and about["classes"] == "all":
-        lines.append(f"{unseen} of the {len(results['per_class'])} classes were not trained on.")
-    present = [row["AP"] for row in results["per_class"] if "AP" in row and row["images"]]
-    if 0 < len(present) < len(results["per_class"]):
-        lines.append(
-            f"Classes without an image count as 0. Over the {len(present)} classes that occur, "
-            f"mAP is {sum(present) / len(present):.1f}%."
-        )
-    if about["split"] == "held-out":
-        lines.append("The data has no test part, so a fifth of it was held out from training.")
-    if about["official_split"] is False:
-        lines.append("This is not the official split: do not compare it with published figures.")
-    return "\n".join(lines)
+    return Results(json.loads(json.dumps(content)))

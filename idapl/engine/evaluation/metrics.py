@@ -7,25 +7,23 @@ import torch
 from torch import Tensor
 
 
-def confusion_matrix(predicted: Tensor, truth: Tensor, classes: int) -> Tensor:
-    """Rows are true classes."""
-    return (truth * classes + predicted).bincount(minlength=classes**2).view(classes, classes)
-
-
-def classification(confusion: Tensor, names: Sequence[str]) -> dict[str, Any]:
-    hits, images = confusion.diag(), confusion.sum(1)
-    per_class = _precision_and_recall(hits, confusion.sum(0), images)
-    accuracy = 100 * hits.sum().item() / images.sum().item()
+def classification(predicted: Tensor, truth: Tensor, names: Sequence[str]) -> dict[str, Any]:
+    """Of class numbers. The confusions are [true, predicted, count], for the pairs that occur."""
+    hits, guesses, images = (
+        labels.bincount(minlength=len(names))
+        for labels in (truth[predicted == truth], predicted, truth)
+    )
+    per_class = _precision_and_recall(hits, guesses, images)
+    accuracy = 100 * hits.sum().item() / len(truth)
+    pairs, counts = torch.stack([truth, predicted], dim=1).unique(dim=0, return_counts=True)
     return {
         "accuracy": accuracy,
         "error_rate": 100 - accuracy,
         "macro_f1": per_class["f1"][images > 0].mean().item(),
         "correct": int(hits.sum()),
-        "total": int(images.sum()),
+        "total": len(truth),
         "per_class": _rows(names, per_class),
-        "confusion": [
-            [*cell, int(confusion[tuple(cell)])] for cell in confusion.nonzero().tolist()
-        ],
+        "confusion": torch.cat([pairs, counts[:, None]], dim=1).tolist(),
     }
 
 
@@ -43,6 +41,7 @@ def average_precisions(scores: Tensor, targets: Tensor) -> Tensor:
 def tagging(
     scores: Tensor, targets: Tensor, decisions: Tensor, names: Sequence[str]
 ) -> dict[str, Any]:
+    """Of scores, true labels and decisions, each (images, classes)."""
     counts = (decisions & (targets == 1)).sum(0), decisions.sum(0), (targets == 1).sum(0)
     per_class = {"AP": average_precisions(scores, targets)} | _precision_and_recall(*counts)
     return {
@@ -65,7 +64,13 @@ def _precision_and_recall(hits: Tensor, predicted: Tensor, images: Tensor) -> di
 
 
 def _rows(names: Sequence[str], columns: dict[str, Tensor]) -> list[dict[str, Any]]:
+    """A class without images is untested: it has no figures, rather than figures of 0."""
+    values = {key: column.tolist() for key, column in columns.items()}
     return [
-        {"class": name} | {key: column[label].item() for key, column in columns.items()}
+        {"class": name}
+        | {
+            key: column[label] if values["images"][label] or key == "images" else None
+            for key, column in values.items()
+        }
         for label, name in enumerate(names)
     ]

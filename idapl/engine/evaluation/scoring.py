@@ -1,26 +1,30 @@
 """Scores a model on labelled images."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from idapl.categories import BARE, Category, resolve
-from idapl.config.tree import Config
+from idapl.config.tree import Config, flatten
 from idapl.data.dataset import Dataset, Sample
-from idapl.engine.configuration import backbone, configure, recipe
+from idapl.engine.device import precision_of
 from idapl.engine.evaluation import metrics
-from idapl.engine.models.model import Model, build_method
+from idapl.engine.evaluation.results import Results
+from idapl.engine.models.model import Model
 from idapl.engine.models.saving import Scoring
 from idapl.engine.models.thresholds import thresholds_for
+from idapl.engine.settings.recipes import recipe
+from idapl.engine.settings.resolving import Request
 from idapl.errors import IdaplError
+from idapl.methods.frozen.zeroshot import ZeroshotCLIP
 from idapl.support.progress import progress
 
 Observer = Callable[[Tensor, Tensor], None]  # is shown each batch's scores and targets
 
 
 def images_of(dataset: Dataset, split: str) -> Sequence[Sample]:
+    """The `val` or `test` part, which must not be empty."""
     samples = dataset.val if split == "val" else dataset.test
     if not samples:
         raise IdaplError(f"{dataset.name} has no {split} images.")
@@ -45,7 +49,8 @@ def evaluate(
     split: str,
     classes: Sequence[Category] | None = None,
     observer: Observer | None = None,
-) -> dict[str, Any]:
+) -> Results:
+    """The metrics of one part of the data. `classes` are by default those of `classes_of`."""
     samples, classes = images_of(dataset, split), classes or classes_of(dataset, model)
     targets, kept = dataset.targets(samples), []
     with progress("Scoring", len(samples), "image") as bar:
@@ -60,30 +65,20 @@ def evaluate(
             bar.update(len(scores))
     outputs, names = torch.cat(kept), [category.name for category in classes]
     if not dataset.multi_label:
-        return metrics.classification(metrics.confusion_matrix(outputs, targets, len(names)), names)
+        return Results(metrics.classification(outputs, targets, names))
     if model.thresholds is None:  # a single-label model decides on its best class alone
         decisions = outputs == outputs.amax(1, keepdim=True)
     else:
         cuts = thresholds_for(classes, model.classes, model.thresholds, outputs)
         outputs = outputs[:, : len(classes)]
         decisions = outputs > cuts
-    return metrics.tagging(outputs, targets, decisions, names)
+    return Results(metrics.tagging(outputs, targets, decisions, names))
 
 
-def headline(results: dict[str, Any]) -> tuple[str, float]:
-    name = "mAP" if "mAP" in results else "accuracy"
-    return name, results[name]
-
-
-def zero_shot_model(cfg: Config, classes: Sequence[Category]) -> Model:
+def zero_shot_model(cfg: Config, classes: Sequence[Category], own_data: bool) -> Model:
     """The same backbone, device and precision, with nothing learned."""
-    clip = backbone(cfg)
-    same = {
-        "MODEL.BACKBONE.NAME": cfg.MODEL.BACKBONE.NAME,
-        "MODEL.PRECISION": clip.precision,
-        "USE_CUDA": cfg.USE_CUDA,
-        "INPUT.SIZE": (clip.description.image_size,) * 2,
-        "INPUT.PIXEL_MEAN": clip.description.mean,
-        "INPUT.PIXEL_STD": clip.description.std,
-    }
-    return Model(build_method(configure(recipe("ZeroshotCLIP"), same), classes))
+    flat = flatten(cfg)
+    keys = "MODEL.BACKBONE.NAME", "USE_CUDA", "INPUT.BIT_DEPTH", "INPUT.COLOUR_PROFILES"
+    same = {key: flat[key] for key in keys} | {"MODEL.PRECISION": precision_of(cfg)}
+    request = Request(recipe(ZeroshotCLIP.__name__), given=same, own_data=own_data)
+    return Model(request.lenient_config(), list(classes))

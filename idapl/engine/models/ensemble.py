@@ -1,5 +1,6 @@
 """TaI-DPT's ensemble: a weighted sum of two multi-label models' min-max normalised scores."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,8 +10,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from idapl.backbone.clip import Clip
 from idapl.categories import Category, resolve
-from idapl.config.tree import Config
+from idapl.config.setting import Settings
+from idapl.config.tree import Config, flatten
 from idapl.data.dataset import Dataset
 from idapl.engine.models.model import Model
 from idapl.engine.models.thresholds import fit_thresholds
@@ -34,31 +37,64 @@ class Ensemble:
 
     @property
     def cfg(self) -> Config:
+        """The first member's."""
         return self.members[0].cfg
 
     @property
+    def clip(self) -> Clip:
+        """The first member's."""
+        return self.members[0].clip
+
+    @property
     def classes(self) -> list[Category]:
+        """Those that both members were trained on."""
         return self.members[0].classes
 
+    @property
+    def trained_on(self) -> frozenset[str]:
+        """The digests of all members' training images."""
+        return frozenset().union(*(member.trained_on for member in self.members))
+
+    def check(self) -> None:
+        """As `Model.check`."""
+        for member in self.members:
+            member.check()
+
+    def changed(self, settings: Settings) -> "Ensemble":
+        """Each member takes the settings that it has. One that neither has is an error."""
+        known = [flatten(member.cfg).keys() for member in self.members]
+        strays = settings.keys() - set().union(*known)
+        members = [
+            member.changed({key: settings[key] for key in settings if key in strays or key in own})
+            for member, own in zip(self.members, known, strict=True)
+        ]
+        return dataclasses.replace(self, members=members)
+
     def fingerprint(self) -> str:
+        """As `Model.fingerprint`."""
         return digest([member.fingerprint() for member in self.members], self.weight, self.ranges)
 
     def extra_resources(self, classes: Sequence[Category]) -> list[str]:
+        """Those of either member."""
         return sorted({name for m in self.members for name in m.extra_resources(classes)})
 
     def score_files(
         self, paths: Sequence[Path], classes: Sequence[Category], as_displayed: bool
     ) -> Iterator[Tensor]:
+        """Scores (images, classes), all in one batch."""
         yield self.merge(_all_scores(m, paths, classes, as_displayed) for m in self.members)
 
-    def prepare(self, image: Image.Image) -> list[Tensor]:
+    def prepare(self, image: Path | Image.Image) -> list[Tensor]:
+        """What each member reads of one image."""
         return [pixels for member in self.members for pixels in member.prepare(image)]
 
     def image_scorer(self, classes: Sequence[Category]) -> Callable[[list[Tensor]], Tensor]:
+        """As `Model.image_scorer`."""
         scorers = [m.image_scorer(resolve(classes, m.classes)) for m in self.members]
         return lambda pixels: self.merge(s([p]) for s, p in zip(scorers, pixels, strict=True))
 
     def merge(self, scores: Iterable[Tensor]) -> Tensor:
+        """The weighted sum of the members' scores, each scaled to its range."""
         pairs = zip(scores, self.ranges, strict=True)
         first, second = ((score - low) / (high - low) for score, (low, high) in pairs)
         return second.lerp(first, self.weight)
@@ -85,10 +121,10 @@ def fit_ensemble(first: Model, second: Model, weight: float, dataset: Dataset) -
     ensemble.record = first.record | {
         "method": " + ".join(record["method"] for record in records),
         "changes": first.record["changes"] | {"weight": weight},
-        "images": first.record["images"] | second.record["images"],
         "extra_resources": sorted({r for record in records for r in record["extra_resources"]}),
-        **{key: sum(record[key] for record in records) for key in ("parameters", "seconds")},
     }
+    for key in {"parameters", "seconds", "encoding_seconds"} & first.record.keys():
+        ensemble.record[key] += second.record.get(key, 0)
     return ensemble
 
 

@@ -13,10 +13,11 @@ from idapl.backbone.description import Capability
 from idapl.backbone.text import TextTower
 from idapl.categories import Category
 from idapl.config.tree import Config
-from idapl.engine.configuration import backbone
-from idapl.engine.models.model import Model, build_method, load_learned
+from idapl.engine.models.model import Model
+from idapl.engine.models.state import build_method, load_learned
+from idapl.engine.settings.inputs import backbone
 from idapl.errors import IdaplError
-from idapl.methods.registry import METHODS, method_named
+from idapl.methods.registry import method_named, methods
 from idapl.support.files import read_text
 from idapl.support.torch_archives import read_archive
 
@@ -26,7 +27,7 @@ _FROZEN = re.compile(r".*token_(prefix|suffix)|logit_scale|(.*ZS_)?(image|text)_
 
 def find_checkpoint(folder: Path, epoch: int | None) -> Path | None:
     """That epoch's; else the best, if one was kept; else the last one saved."""
-    for name in {method.reference_folder for method in METHODS.values()}:
+    for name in {method.reference_folder for method in methods().values()} - {""}:
         inner = folder / name
         if not any(inner.glob("model*.pth.tar*")):
             continue
@@ -49,9 +50,10 @@ def load_checkpoint(path: Path, cfg: Config, family: Sequence[Category]) -> Mode
     # The names follow frozen words in some methods; a throw-away instance tells how many.
     lead: Any = getattr(build_method(cfg, family[:1]), "frozen_words", [])
     names = [name[len(lead) :] for name in names]
-    method = build_method(cfg, _identified(names, family, clip.text))
-    load_learned(method, tensors, path)
-    return Model(method, {"method": cfg.TRAINER.NAME, "imported": path.name})
+    record = {"method": cfg.TRAINER.NAME, "imported": path.name}
+    model = Model(cfg, _identified(names, family, clip.text), record)
+    load_learned(model.method, tensors, path)
+    return model
 
 
 def _renamed(state: dict[str, Tensor], patterns: dict[str, str]) -> dict[str, Tensor]:

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-import hashlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,54 +12,70 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
+from idapl.backbone.clip import Clip
+from idapl.backbone.encoders import Encoder
 from idapl.backbone.linear import FrozenLinear
 from idapl.categories import Category
+from idapl.config.setting import Settings
 from idapl.config.tree import Config, flatten
 from idapl.data.image_reader import ImageReader
-from idapl.engine.configuration import backbone, preprocessing
+from idapl.data.images import Preprocessing
+from idapl.engine.models.predictor import Predictor
+from idapl.engine.models.state import build_method, load_learned
 from idapl.engine.models.thresholds import YARDSTICK
+from idapl.engine.settings.inputs import backbone, preprocessing
+from idapl.engine.settings.testing import rescored
 from idapl.errors import IdaplError
 from idapl.methods.method import Method
-from idapl.methods.registry import method_named
+from idapl.methods.registry import source_of
 from idapl.support.files import digest
+from idapl.support.tensors import tensor_digests
 
 
-def build_method(cfg: Config, classes: Sequence[Category]) -> Method:
-    clip = backbone(cfg)
-    with torch.random.fork_rng(devices=[]):  # the caller's random state is neither used nor moved
-        torch.default_generator.manual_seed(cfg.SEED)
-        return method_named(cfg.TRAINER.NAME)(clip, cfg, classes).to(clip.device)
+@dataclass(frozen=True)
+class Saved:
+    """What a file holds of a method, kept until the method is needed."""
+
+    origin: Path
+    tensors: dict[str, Tensor]
+    backbone: dict[str, Any]  # its name, and the fingerprints of all and of the image weights
+    predictor: Predictor | None = None
 
 
-def load_learned(method: Method, tensors: dict[str, Tensor], origin: Path) -> None:
-    """Strictly: a tensor that is missing, spare or of another shape is an error."""
-    expected = {key: tuple(tensor.shape) for key, tensor in method.learned().items()}
-    given = {key: tuple(tensor.shape) for key, tensor in tensors.items()}
-    for key in sorted(expected.keys() | given.keys()):
-        if expected.get(key) != given.get(key):
-            raise IdaplError(
-                f"{origin} does not fit {type(method).__name__} with these settings: {key} is "
-                f"{given.get(key, 'absent')} there and {expected.get(key, 'absent')} here."
-            )
-    method.load_state_dict(tensors, strict=False)
-
-
-@dataclass
+@dataclass(eq=False)
 class Model:
-    method: Method
+    """Builds its method on first use, since that takes the text tower."""
+
+    cfg: Config
+    classes: list[Category]
     record: dict[str, Any] = field(default_factory=dict)  # how it was trained
     thresholds: Tensor | None = None  # of a multi-label model, one for each of its classes
+    trained_on: frozenset[str] = frozenset()  # the start of each training image's digest
+    saved: Saved | None = None  # without it, the method is as it starts
+
+    @functools.cached_property
+    def method(self) -> Method:
+        """The module that holds what was learned."""
+        if self.saved:
+            self._require_weights("fingerprint", self.clip.fingerprint)
+        method = build_method(self.cfg, self.classes)
+        if self.saved:
+            load_learned(method, self.saved.tensors, self.saved.origin)
+        return method
+
+    @functools.cached_property
+    def clip(self) -> Clip:
+        """The frozen backbone."""
+        return backbone(self.cfg)
 
     @property
-    def cfg(self) -> Config:
-        return self.method.cfg
-
-    @property
-    def classes(self) -> list[Category]:
-        return self.method.classes
+    def members(self) -> list["Model"]:
+        """Itself alone, where an ensemble has two."""
+        return [self]
 
     @property
     def multi_label(self) -> bool:
+        """Whether it tags an image, and does not choose one class."""
         return self.thresholds is not None
 
     @property
@@ -67,42 +83,74 @@ class Model:
         """Classes to score after those asked for, because its thresholds are relative to them."""
         return YARDSTICK if self.cfg.DATASET.TRAIN_ON == "captions" else []
 
+    @functools.cached_property
+    def preprocessing(self) -> Preprocessing:
+        """How it sees an image that it scores."""
+        return preprocessing(self.cfg, self.clip)
+
+    def check(self) -> None:
+        """Refuses now what scoring its own classes would refuse later, such as other weights."""
+        self._parts([*self.classes, *self.yardstick])
+
+    def changed(self, settings: Settings) -> "Model":
+        """The same model under other scoring settings. Any other change is an error."""
+        cfg = rescored(self.cfg, settings)
+        if cfg == self.cfg:
+            return self
+        saved = self.saved or Saved(Path(), self.method.learned(), self.backbone_record())
+        if (cfg.TRAINER, cfg.MODEL.PRECISION) != (self.cfg.TRAINER, self.cfg.MODEL.PRECISION):
+            saved = dataclasses.replace(saved, predictor=None)
+        return dataclasses.replace(self, cfg=cfg, saved=saved)
+
+    def backbone_record(self) -> dict[str, Any]:
+        """What tells its backbone from any other."""
+        return {
+            "name": self.clip.name,
+            "fingerprint": self.clip.fingerprint,
+            "image_fingerprint": self.clip.image_fingerprint,
+        }
+
     def fingerprint(self) -> str:
         """Equal for two models only if they give the same scores."""
-        tensors = {
-            key: hashlib.sha256(tensor.cpu().numpy().tobytes()).hexdigest()
-            for key, tensor in self.method.learned().items()
-        }
-        settings = flatten({"TRAINER": self.cfg.TRAINER, "INPUT": self.cfg.INPUT})
-        clip, classes = self.method.clip, [dataclasses.astuple(c) for c in self.classes]
-        return digest(tensors, settings, classes, clip.fingerprint, clip.precision)
+        return digest(
+            tensor_digests(self.method.learned()),
+            flatten({"TRAINER": self.cfg.TRAINER, "INPUT": self.cfg.INPUT}),
+            [dataclasses.astuple(category) for category in self.classes],
+            self.clip.fingerprint,
+            self.clip.precision,
+            source_of(self.cfg.TRAINER.NAME),
+        )
 
     def extra_resources(self, classes: Sequence[Category]) -> list[str]:
+        """What scoring `classes` draws on, beyond their names and what training had."""
         return self.method.extra_resources(classes)
 
     def score_files(
         self, paths: Sequence[Path], classes: Sequence[Category], as_displayed: bool
     ) -> Iterator[Tensor]:
         """Scores (images, classes), a batch at a time, through the stored features."""
-        clip, encoder = self.method.clip, self.method.encoder(training=False)
-        reader = ImageReader(clip, encoder, preprocessing(self.cfg, clip), as_displayed)
-        scorer, size = self._scorer(classes), self.cfg.DATALOADER.TEST.BATCH_SIZE
-        return (scorer(inputs).cpu() for inputs in reader.batches(paths, size))
+        encoder, scorer = self._parts(classes)
+        reader = ImageReader(self.clip, encoder, self.preprocessing, as_displayed)
+        batches = reader.batches(paths, self.cfg.DATALOADER.TEST.BATCH_SIZE)
+        return (scorer(inputs).detach().cpu() for inputs in batches)
 
-    def prepare(self, image: Image.Image) -> list[Tensor]:
-        """What `image_scorer` reads of one RGB image."""
-        return [preprocessing(self.cfg, self.method.clip).cropped(image)]
-
-    def pixels(self, prepared: Tensor) -> Tensor:
-        return preprocessing(self.cfg, self.method.clip).normalised(prepared)
+    def prepare(self, image: Path | Image.Image) -> list[Tensor]:
+        """What `image_scorer` reads of one image."""
+        return [self.preprocessing.cropped(self.preprocessing.opened(image, as_displayed=True))]
 
     def image_scorer(self, classes: Sequence[Category]) -> Callable[[list[Tensor]], Tensor]:
         """Scores a batch of prepared images, and stores nothing."""
-        module, device = self.pixel_scorer(classes), self.method.clip.device
-        return lambda prepared: module(self.pixels(prepared[0].to(device))).cpu()
+        module = self.pixel_scorer(classes)
+
+        @torch.no_grad()
+        def score(prepared: list[Tensor]) -> Tensor:
+            return module(self.preprocessing.normalised(prepared[0].to(self.clip.device))).cpu()
+
+        return score
 
     def pixel_scorer(self, classes: Sequence[Category]) -> nn.Module:
-        return nn.Sequential(self.method.encoder(training=False), self._scorer(classes))
+        """From normalised pixels to scores, on the backbone's own tensors."""
+        return nn.Sequential(*self._parts(classes))
 
     def module(self, classes: Sequence[Category]) -> nn.Module:
         """`pixel_scorer` with weights of its own, in standard operators only."""
@@ -112,6 +160,25 @@ class Model:
                 layer.portable = True
         return module.cpu().float().eval()
 
-    def _scorer(self, classes: Sequence[Category]) -> nn.Module:
-        with torch.no_grad(), torch.autocast(self.method.clip.device.type, enabled=False):
-            return self.method.scorer(classes)
+    def predictor(self) -> Predictor | None:
+        """Its way of scoring its own classes, if that can be saved apart from the method."""
+        if source_of(self.cfg.TRAINER.NAME):  # an outside method's code may change
+            return None
+        return Predictor.of(*self._parts([*self.classes, *self.yardstick]))
+
+    def _parts(self, classes: Sequence[Category]) -> tuple[Encoder, nn.Module]:
+        predictor = self.saved and self.saved.predictor
+        if predictor and list(classes) == [*self.classes, *self.yardstick]:
+            self._require_weights("image_fingerprint", self.clip.image_fingerprint)
+            return predictor.built(self.clip)
+        method = self.method
+        with torch.no_grad(), torch.autocast(self.clip.device.type, enabled=False):
+            return method.encoder(training=False), method.scorer(classes)
+
+    def _require_weights(self, kind: str, found: str) -> None:
+        assert self.saved
+        if found != self.saved.backbone[kind]:
+            raise IdaplError(
+                f"The model was trained on the weights of {self.saved.backbone['name']}; those "
+                f"found under {self.clip.name} differ."
+            )

@@ -1,42 +1,26 @@
-"""Finds and opens the model that `--model-dir` names, under CoOp's command line."""
+"""Finds and opens the model that `--model-dir` or MODEL.INIT_WEIGHTS names: ours, or another's."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from idapl.config.tree import Config, flatten
 from idapl.data.dataset import Dataset
 from idapl.engine.models.foreign import find_checkpoint, load_checkpoint
-from idapl.engine.models.model import Model, build_method
-from idapl.engine.models.saving import MODEL_FILE, load_model, read_header
+from idapl.engine.models.model import Model
+from idapl.engine.models.saving import MODEL_FILE, Scoring, load_model, read_model
+from idapl.engine.settings.merging import configure, parsed
+from idapl.engine.settings.resolving import Request, is_boilerplate
+from idapl.engine.settings.testing import OF_SEEING, OF_THE_MACHINE, OF_THE_TEST, split_for_testing
 from idapl.errors import IdaplError
 from idapl.methods.registry import method_named
 
-_OF_THIS_COMMAND = ("USE_CUDA", "MODEL.BACKBONE.", "MODEL.PRECISION", "INPUT.", "DATALOADER.TEST.")
+# CoOp's test scripts pass these, since its loaders draw shots even to evaluate.
+_OF_THE_DRAW = ("SEED", "DATASET.NUM_SHOTS")
 
 
-def open_for_testing(cfg: Config, dataset: Dataset, source: str, epoch: int | None) -> Model:
-    """Without a source, only a method that learns nothing can be scored."""
-    if source:
-        return open_model(cfg, dataset, Path(source), epoch)
-    method = build_method(cfg, dataset.classes)
-    if method.learned():
-        raise IdaplError(f"Evaluating {cfg.TRAINER.NAME} needs its weights: give --model-dir.")
-    return Model(method, {"method": cfg.TRAINER.NAME, "parameters": 0})
-
-
-def saved_settings(source: Path) -> dict[str, Any]:
-    """The method, backbone and preprocessing of our model there, if there is one."""
-    path = source / MODEL_FILE if source.is_dir() else source
-    if path.suffix != ".safetensors" or not path.is_file():
-        return {}
-    settings = read_header(path).get("settings", {})
-    return {k: v for k, v in settings.items() if k.startswith(("TRAINER.", "MODEL.", "INPUT."))}
-
-
-def open_model(
-    cfg: Config, dataset: Dataset, source: Path, epoch: int | None = None, strict: bool = True
-) -> Model:
-    """Ours or a reference program's, on `cfg`'s backbone and, if strict, with its TRAINER node."""
+def find_model(source: Path, epoch: int | None = None) -> Path:
+    """The file that holds that epoch of a run; by default, its final weights."""
     path = source
     if source.is_dir():
         kept = source / f"model-epoch{epoch}.safetensors"
@@ -44,25 +28,54 @@ def open_model(
         path = path if path.exists() else find_checkpoint(source, epoch) or path
     if not path.is_file():
         raise IdaplError(f"No model at {path}. Train it first, or repeat the command to finish it.")
-    if path.suffix != ".safetensors":
-        return load_checkpoint(path, cfg, dataset.family or dataset.classes)
+    if epoch is not None and _is_ours(path):
+        if (held := read_model(path)[0]["record"].get("epoch")) != epoch:
+            raise IdaplError(f"{path} holds epoch {held}, not {epoch}.")
+    elif epoch is not None and path == source:
+        raise IdaplError(f"{path} is one epoch's file. To choose an epoch, name its run's folder.")
+    return path
 
-    header, wanted = read_header(path), flatten(cfg)
-    if epoch is not None and header["record"].get("epoch") != epoch:
-        raise IdaplError(f"{path} holds epoch {header['record'].get('epoch')}, not {epoch}.")
-    free = method_named(cfg.TRAINER.NAME).scoring_keys
-    overrides = {
-        key: value
-        for key, value in wanted.items()
-        if key.startswith(_OF_THIS_COMMAND + free) or key.endswith(".PREC")
-    }
-    for key, value in header.get("settings", {"TRAINER.NAME": "an ensemble"}).items():
-        if (
-            key.startswith("TRAINER." if strict else "TRAINER.NAME")
-            and key not in overrides
-            and wanted.get(key) != value
-        ):
-            raise IdaplError(f"{path} was trained with {key} {value}, not {wanted.get(key)}.")
-    model = load_model(path, overrides)
-    assert isinstance(model, Model)
+
+def open_model(path: Path, cfg: Config, dataset: Dataset) -> Model:
+    """The model in that file, which must be of `cfg`'s method, on `cfg`'s backbone."""
+    if not _is_ours(path):
+        return load_checkpoint(path, cfg, dataset.family or dataset.classes)
+    shared = OF_THE_MACHINE | {"TRAINER.NAME"}
+    model = load_model(path, {key: value for key, value in flatten(cfg).items() if key in shared})
+    if not isinstance(model, Model):
+        raise IdaplError(f"{path} is an ensemble, which has no weights of its own.")
     return model
+
+
+def open_for_testing(
+    request: Request, source: Path | None, epoch: int | None, data: Callable[[Config], Dataset]
+) -> tuple[Scoring, Config]:
+    """What `--eval-only` scores, and the settings that say on which images."""
+    path = find_model(source, epoch) if source else None
+    if path and _is_ours(path):
+        of_model, of_test = split_for_testing(_asked_of_ours(request, path))
+        model = load_model(path, of_model)
+        return model, configure(flatten(model.cfg), of_test)
+    cfg = request.config()  # nothing else tells the settings
+    if path:
+        return open_model(path, cfg, data(cfg)), cfg
+    if epoch is not None or method_named(cfg.TRAINER.NAME).learns(flatten(cfg)):
+        raise IdaplError(f"Evaluating {cfg.TRAINER.NAME} needs its weights: give --model-dir.")
+    return Model(cfg, list(data(cfg).classes), {"method": cfg.TRAINER.NAME, "parameters": 0}), cfg
+
+
+def _is_ours(path: Path) -> bool:
+    return path.suffix == ".safetensors"
+
+
+def _asked_of_ours(request: Request, path: Path) -> dict[str, Any]:
+    """Our model has its own settings. Of a recipe's file, only what bears on scoring is heeded."""
+    files, given = parsed(request.files), parsed(request.given)
+    heeded = OF_THE_TEST | OF_SEEING | OF_THE_MACHINE | {"TRAINER.NAME"}
+    asked = {k: v for k, v in files.items() if k in heeded and not is_boilerplate(k, v)}
+    if saved := read_model(path)[0].get("settings"):
+        # The file must describe this model, in the values that it would put into effect.
+        own = {k: v for k, v in (files | given).items() if k in saved and k.startswith("TRAINER.")}
+        in_effect = flatten(configure(saved, own, {"TRAINER.NAME": saved["TRAINER.NAME"]}))
+        asked |= {key: in_effect[key] for key in own.keys() - {"TRAINER.NAME"}}
+    return asked | {key: value for key, value in given.items() if key not in _OF_THE_DRAW}

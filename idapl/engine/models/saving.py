@@ -1,4 +1,7 @@
-"""`model.safetensors`: the learned tensors, and a header with all else that predicting needs."""
+"""`model.safetensors`: the learned tensors, and a header with all else that predicting needs.
+
+The file is made to be shared, so it names no folder and no image.
+"""
 
 import dataclasses
 import json
@@ -6,58 +9,97 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
+import torch
 from torch import Tensor
 
+from idapl.backbone.names import is_local
 from idapl.categories import Category
+from idapl.config.setting import Settings
 from idapl.config.tree import flatten
-from idapl.engine.configuration import Settings, configure, preprocessing
+from idapl.engine.models import whereabouts
 from idapl.engine.models.ensemble import Ensemble
-from idapl.engine.models.model import Model, build_method, load_learned
+from idapl.engine.models.migration import from_format_1
+from idapl.engine.models.model import Model, Saved
+from idapl.engine.models.predictor import Predictor
+from idapl.engine.settings.merging import configure
+from idapl.engine.settings.recipes import without_folders
 from idapl.errors import IdaplError
-from idapl.support.files import write_atomically
+from idapl.methods.registry import HOW_TO_SUPPLY, methods
+from idapl.support.files import digest, write_atomically
+from idapl.support.tensors import tensor_digests
 
-FORMAT = 1
+FORMAT = 2
 MODEL_FILE = "model.safetensors"
 _LOCAL = ("OUTPUT_DIR", "RESUME", "USE_CUDA", "DATASET.ROOT")  # true of one machine only
+_DIGEST_BYTES = 8
 
 Scoring = Model | Ensemble
+# No tensor of a method has a name that starts with a full stop, so those are the engine's.
+Tensors = dict[str, Tensor]
 
 
 def save_model(model: Scoring, path: Path) -> None:
+    """Writes the file whole or not at all, with a checksum of all that it holds."""
     header, tensors = _taken_apart(model)
     tensors = {key: tensor.detach().cpu().contiguous().clone() for key, tensor in tensors.items()}
-    metadata = {"format": str(FORMAT), "idapl": json.dumps(header)}
+    text = json.dumps(header)
+    metadata = {"format": str(FORMAT), "idapl": text, "checksum": _checksum(text, tensors)}
     write_atomically(path, safetensors.torch.save(tensors, metadata))
+    for member in model.members:
+        whereabouts.remember(member.clip, path)
 
 
-def load_model(path: Path, overrides: Settings | None = None) -> Scoring:
-    """`path` is a run's folder or its model file."""
+def load_model(path: Path, changes: Settings | None = None) -> Scoring:
+    """Opens a run's folder or its model file, under these changes to its scoring settings."""
     path = path / MODEL_FILE if path.is_dir() else path
-    header = read_header(path)
-    return _put_together(header, safetensors.torch.load_file(path), overrides or {}, path)
+    moved = (changes or {}).get("MODEL.BACKBONE.NAME")
+    model = _put_together(*read_model(path), path, moved).changed(changes or {})
+    model.check()
+    return model
 
 
-def read_header(path: Path) -> dict[str, Any]:
+def read_model(path: Path) -> tuple[dict[str, Any], Tensors]:
+    """A file's header and tensors, checked, and in today's format."""
     if not path.is_file():
         raise IdaplError(f"No model at {path}. Train it first, or repeat the command to finish it.")
+    if not (metadata := our_metadata(path)):
+        raise IdaplError(f"{path} is damaged, or is not a model saved by idapl.")
+    if metadata["format"] not in ("1", str(FORMAT)):
+        raise IdaplError(f"{path} has format {metadata['format']}: it needs a newer idapl.")
+    tensors = safetensors.torch.load(path.read_bytes())
+    if metadata["format"] == "1" and "checksum" not in metadata:
+        return from_format_1(metadata["idapl"], tensors, path)
+    if metadata.get("checksum") != _checksum(metadata["idapl"], tensors):
+        raise IdaplError(f"{path} is damaged: its checksum is wrong. Copy it again.")
+    return json.loads(metadata["idapl"]), tensors
+
+
+def our_metadata(path: Path) -> dict[str, str] | None:
+    """The header's metadata: empty if the file is another program's, None if it is unreadable."""
     try:
-        with safetensors.safe_open(path, "pt") as file:
+        with safetensors.safe_open(path, "numpy") as file:
             metadata = file.metadata() or {}
-        version, header = int(metadata["format"]), json.loads(metadata["idapl"])
-    except (safetensors.SafetensorError, KeyError, ValueError):
-        raise IdaplError(f"{path} is damaged, or is not a model saved by idapl.") from None
-    if version > FORMAT:
-        raise IdaplError(f"{path} has format {version}, which needs a newer release of idapl.")
-    return header
+    except (safetensors.SafetensorError, OSError):
+        return None
+    return metadata if {"format", "idapl"} <= metadata.keys() else {}
 
 
 def portable_settings(model: Scoring) -> dict[str, Any]:
+    """All of its settings but those that hold on one machine only."""
     return {key: value for key, value in flatten(model.cfg).items() if key not in _LOCAL}
 
 
-def _taken_apart(model: Scoring) -> tuple[dict[str, Any], dict[str, Tensor]]:
+def _checksum(header: str, tensors: Tensors) -> str:
+    return digest(header, tensor_digests(tensors))
+
+
+def _under(prefix: str, tensors: Tensors) -> Tensors:
+    return {key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)}
+
+
+def _taken_apart(model: Scoring) -> tuple[dict[str, Any], Tensors]:
     header: dict[str, Any] = {"record": model.record}
-    tensors = {} if model.thresholds is None else {"thresholds": model.thresholds}
+    tensors = {} if model.thresholds is None else {".thresholds": model.thresholds}
     if isinstance(model, Ensemble):
         header |= {"weight": model.weight, "ranges": model.ranges, "members": []}
         for number, member in enumerate(model.members):
@@ -65,35 +107,47 @@ def _taken_apart(model: Scoring) -> tuple[dict[str, Any], dict[str, Tensor]]:
             header["members"].append(inner_header)
             tensors |= {f"{number}/{key}": tensor for key, tensor in inner_tensors.items()}
         return header, tensors
-    clip = model.method.clip
+    settings = without_folders(portable_settings(model))
     header |= {
         "method": model.cfg.TRAINER.NAME,
-        "settings": portable_settings(model),
-        "backbone": {"name": clip.name, "fingerprint": clip.fingerprint},
-        "preprocessing": dataclasses.asdict(preprocessing(model.cfg, clip)),
+        "settings": settings,
+        "backbone": model.backbone_record()
+        | {"name": settings["MODEL.BACKBONE.NAME"], "local": is_local(model.clip.name)},
+        "preprocessing": dataclasses.asdict(model.preprocessing),
         "classes": [dataclasses.asdict(category) for category in model.classes],
     }
+    if model.trained_on:
+        digests = bytearray.fromhex("".join(sorted(model.trained_on)))
+        tensors[".trained_on"] = torch.frombuffer(digests, dtype=torch.uint8)
+    if predictor := model.predictor():
+        header["predictor"], parts = predictor.taken_apart()
+        tensors |= {f".predictor.{key}": tensor for key, tensor in parts.items()}
     return header, tensors | model.method.learned()
 
 
 def _put_together(
-    header: dict[str, Any], tensors: dict[str, Tensor], overrides: Settings, path: Path
+    header: dict[str, Any], tensors: Tensors, path: Path, moved: object = None
 ) -> Scoring:
-    thresholds = tensors.pop("thresholds", None)
+    """`moved` is where the user says that the backbone is now."""
+    thresholds = tensors.get(".thresholds")
     if "members" in header:
-        members: list[Any] = []
-        for number, inner in enumerate(header["members"]):
-            own = {key[2:]: value for key, value in tensors.items() if key[:2] == f"{number}/"}
-            members.append(_put_together(inner, own, overrides, path))
+        members: list[Any] = [
+            _put_together(inner, _under(f"{number}/", tensors), path, moved)
+            for number, inner in enumerate(header["members"])
+        ]
         return Ensemble(members, header["weight"], header["ranges"], header["record"], thresholds)
+    if header["method"] not in methods():
+        raise IdaplError(f"{path} needs the method {header['method']!r}. {HOW_TO_SUPPLY}")
+    backbone = moved or whereabouts.find(header["backbone"], path)
+    cfg = configure(header["settings"], {"MODEL.BACKBONE.NAME": backbone})
     classes = [
         Category(**c | {"descriptions": tuple(c["descriptions"])}) for c in header["classes"]
     ]
-    method = build_method(configure(header["settings"], overrides), classes)
-    if method.clip.fingerprint != header["backbone"]["fingerprint"]:
-        raise IdaplError(
-            f"{path} was trained on the weights of {header['backbone']['name']}; those found under "
-            f"{method.clip.name} differ."
-        )
-    load_learned(method, tensors, path)
-    return Model(method, header["record"], thresholds)
+    predictor = None
+    if "predictor" in header:
+        predictor = Predictor.put_together(header["predictor"], _under(".predictor.", tensors))
+    learned = {key: tensor for key, tensor in tensors.items() if not key.startswith(".")}
+    digests = tensors[".trained_on"].numpy().tobytes() if ".trained_on" in tensors else b""
+    trained_on = frozenset(digests.hex(" ", _DIGEST_BYTES).split())
+    saved = Saved(path, learned, header["backbone"], predictor)
+    return Model(cfg, classes, header["record"], thresholds, trained_on, saved)

@@ -1,100 +1,98 @@
 """The one training loop. A host calls `start`, `run_epoch` until it is done, and `finish`."""
 
-import io
-import itertools
+import contextlib
 import logging
 import math
 import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.amp import GradScaler
 
 from idapl.config.tree import Config, flatten, nest
 from idapl.data.dataset import Dataset
-from idapl.data.descriptions import renamed
-from idapl.data.sources import with_descriptions
-from idapl.engine.evaluation.scoring import evaluate, headline, images_of
-from idapl.engine.models.foreign import find_checkpoint
-from idapl.engine.models.model import Model, build_method, load_learned
-from idapl.engine.models.opening import open_model
+from idapl.engine.device import PeakMemory, device_of
+from idapl.engine.evaluation.scoring import evaluate
+from idapl.engine.models.migration import upgraded_identity
+from idapl.engine.models.model import Model
+from idapl.engine.models.opening import find_model, open_model
 from idapl.engine.models.saving import (
     MODEL_FILE,
     load_model,
     portable_settings,
-    read_header,
+    read_model,
     save_model,
 )
+from idapl.engine.models.state import load_learned, make_room, seeded
 from idapl.engine.models.thresholds import fit_relative_thresholds, fit_thresholds
-from idapl.engine.run_folder import RESULTS_FILE, require_same
-from idapl.engine.training.feed import CaptionFeed, ImageFeed
-from idapl.engine.training.optimisation import build_optimizer, learning_rate
-from idapl.engine.training.provenance import peak_memory_mib, run_identity, training_record
-from idapl.engine.training.replay import Replayed
+from idapl.engine.run_folder import (
+    CHECKPOINT_FILE,
+    CONFIG_FILE,
+    CONFIG_HEADING,
+    OtherRun,
+    read_results,
+    require_same,
+)
+from idapl.engine.settings.inputs import backbone
+from idapl.engine.settings.testing import OF_THE_MACHINE, scoring_keys
+from idapl.engine.training.checkpoint import read_checkpoint, write_checkpoint
+from idapl.engine.training.feed import CaptionFeed, Feed, ImageFeed, derived_seed
+from idapl.engine.training.forecast import forecast
+from idapl.engine.training.optimisation import learning_rate
+from idapl.engine.training.preparation import as_trained
+from idapl.engine.training.provenance import shot_list, training_record
+from idapl.engine.training.stepping import Stepper
 from idapl.errors import IdaplError
-from idapl.methods.method import Losses, Method
-from idapl.methods.registry import method_named
-from idapl.support.files import read_json, write_atomically
+from idapl.methods.method import Losses
+from idapl.support.files import write_atomically
 from idapl.support.progress import progress
 
 logger = logging.getLogger(__name__)
-CHECKPOINT_FILE, CONFIG_FILE = "checkpoint.pt", "config.yaml"
-_SIGNATURE = "# The settings of this idapl run.\n"
+_ADVICE = "Lower OPTIM.LR, or set MODEL.PRECISION fp32."
 
 
 class Training:
+    """Building it checks the settings and the data, and writes nothing."""
+
     def __init__(self, cfg: Config, dataset: Dataset) -> None:
-        """Checks the settings and the data; writes nothing."""
         self.cfg, self.folder = cfg, Path(cfg.OUTPUT_DIR)
-        self.dataset = dataset = _as_trained(dataset, cfg)
-        self.method = method = build_method(cfg, dataset.classes)
+        self.memory = PeakMemory(device_of(cfg))
+        self.dataset = dataset = as_trained(dataset, cfg, backbone(cfg))
+        self.model = model = Model(cfg, list(dataset.classes))
+        self.method = method = model.method
         if source := cfg.MODEL.INIT_WEIGHTS:
-            initial = open_model(cfg, dataset, Path(source), strict=False)
-            if [c.identity for c in initial.classes] != [c.identity for c in method.classes]:
-                raise IdaplError(f"MODEL.INIT_WEIGHTS: {source} was trained on other classes.")
-            load_learned(method, initial.method.learned(), Path(source))
-        self.feed = (CaptionFeed if dataset.captions else ImageFeed)(cfg, method, dataset)
-        parameters = [parameter for parameter in method.parameters() if parameter.requires_grad]
-        self.epochs = cfg.OPTIM.MAX_EPOCH if parameters else 0
-        if parameters:
-            _check_trainable(dataset, cfg)
-            self.optimizer = build_optimizer(parameters, cfg.OPTIM)
-        half = method.clip.precision == "fp16"
-        # From the usual 65,536 the scale would take several skipped steps to fall, of very few.
-        self.scaler = GradScaler(method.clip.device.type, 256.0, enabled=half)
-        self.differentiate: Callable[[Any, Tensor], Losses] = partial(
-            _differentiate, method, self.scaler
-        )
-        if method.clip.device.type == "cuda" and method.fixed_shapes:
-            self.differentiate = Replayed(self.differentiate)
-        self.record = training_record(method, dataset, self.feed)
-        self.record["identity"] = run_identity(method, dataset, self.feed)
-        self.model = Model(method, self.record)
+            self._take_initial_weights(Path(source))
+        self.feed: Feed = (CaptionFeed if dataset.captions else ImageFeed)(cfg, method, dataset)
+        self.shots = shot_list(dataset, self.feed)
+        model.record = self.record = training_record(model, dataset, self.feed)
+        model.trained_on = frozenset(self.shots)
+        self.epochs = cfg.OPTIM.MAX_EPOCH if method.takes_steps(method.settings) else 0
         self.epoch = 0  # epochs done
         self.best: dict[str, Any] = {}  # under best_val: the epoch, its score and its tensors
         self.finished = False
-        self.began = time.monotonic()
+        self.earlier = {"seconds": 0.0, "encoding_seconds": 0.0}  # before it was interrupted
+
+    def require_same_run(self) -> None:
+        """Raises `OtherRun` if the folder holds any run but this one."""
+        if (self.folder / MODEL_FILE).exists():
+            try:
+                stored = read_model(self.folder / MODEL_FILE)[0]["record"]
+            except IdaplError as damaged:
+                raise OtherRun(str(damaged)) from None
+            self._require_same(stored)
+        elif results := read_results(self.folder):
+            self._require_same(results.training)
+        elif (self.folder / CHECKPOINT_FILE).exists():
+            self._require_same(read_checkpoint(self.folder / CHECKPOINT_FILE, torch.device("cpu")))
 
     def start(self) -> None:
         """Starts afresh, resumes, or finds the run finished."""
+        self.require_same_run()
         if (self.folder / MODEL_FILE).exists():
-            self._require_same(read_header(self.folder / MODEL_FILE)["record"])
-            saved = load_model(self.folder, flatten(self.cfg))
-            assert isinstance(saved, Model)
-            self.model = saved
-            self.epoch, self.finished = self.epochs, True
-            logger.info(f"{self.folder} is trained already.")
+            self._find_finished()
             return
-        if (self.folder / RESULTS_FILE).exists():
-            self._require_same(read_json(self.folder / RESULTS_FILE).get("training", {}))
-        config = self.folder / CONFIG_FILE
-        foreign = config.exists() and not config.read_bytes().startswith(_SIGNATURE.encode())
-        if theirs := config if foreign else find_checkpoint(self.folder, None):
-            raise IdaplError(f"{theirs} is another program's. Choose another output folder.")
+        self.began = time.monotonic()
         checkpoint = Path(self.cfg.RESUME or self.folder) / CHECKPOINT_FILE
         if checkpoint.exists():
             self._resume(checkpoint)
@@ -103,37 +101,43 @@ class Training:
         else:
             self._begin()
         if self.epoch < self.epochs:
+            self._announce_duration()
             self.feed.prepare()
         self.bar = progress("Training", self.epochs * self.feed.steps, "step")
         self.bar.update(self.epoch * self.feed.steps)
 
     def step(self, inputs: Any, targets: Tensor) -> Losses:
-        losses = self.differentiate(inputs, targets)
-        self.scaler.step(self.optimizer)
-        self.scaler.update()
-        return losses
+        """One update."""
+        return self.stepper.step(inputs, targets)
 
     def run_epoch(self) -> None:
+        """Trains for one epoch, validates if asked to, and writes the checkpoint."""
         rate = learning_rate(self.cfg.OPTIM, self.epoch)
-        for group in self.optimizer.param_groups:
-            group["lr"] = rate
+        self.stepper.set_rate(rate)
         recent = []  # stays on the device until it is printed
-        for number, batch in enumerate(self.feed.epoch(self.epoch), start=1):
-            losses = self.step(*batch)
-            recent.append(torch.stack(list(losses.values())))
-            self.bar.update()
-            if number % self.cfg.TRAIN.PRINT_FREQ == 0 or number == self.feed.steps:
-                means = torch.stack(recent).mean(0).tolist()
-                self._report(number, dict(zip(losses, means, strict=True)), rate)
-                recent.clear()
-        self.epoch += 1
-        self._end_epoch()
+        self.method.train()
+        with self._seeded(self.epoch):
+            for number, batch in enumerate(self.feed.epoch(self.epoch), start=1):
+                losses = self.step(*batch)
+                recent.append(torch.stack(list(losses.values())))
+                self.bar.update()
+                if number % self.cfg.TRAIN.PRINT_FREQ == 0 or number == self.feed.steps:
+                    means = torch.stack(recent).mean(0).tolist()
+                    self._report(number, dict(zip(losses, means, strict=True)), rate)
+                    recent.clear()
+            self.method.eval()
+            self.epoch += 1
+            self._end_epoch()
 
     def finish(self) -> Model:
+        """Saves the model, and returns it."""
         if self.finished:
             return self.model
         self.bar.close()
-        del self.differentiate  # a recorded step holds on to its activations' memory
+        if self.epochs:
+            del self.stepper  # a recorded step holds on to its activations' memory
+        else:
+            self._fit()
         if self.best:
             logger.info(f"Keeping epoch {self.best['epoch']}, the best on the validation images")
             self.method.load_state_dict(self.best["state"])
@@ -143,22 +147,58 @@ class Training:
         self.finished = True
         return self.model
 
+    def _take_initial_weights(self, source: Path) -> None:
+        initial = open_model(find_model(source), self.cfg, self.dataset)
+        if [c.identity for c in initial.classes] != [c.identity for c in self.model.classes]:
+            raise IdaplError(f"MODEL.INIT_WEIGHTS: {source} was trained on other classes.")
+        load_learned(self.method, initial.method.learned(), source)
+
+    def _find_finished(self) -> None:
+        free = OF_THE_MACHINE | scoring_keys(self.cfg.TRAINER.NAME)
+        saved = load_model(self.folder, {k: v for k, v in flatten(self.cfg).items() if k in free})
+        assert isinstance(saved, Model)
+        self.model, self.epoch, self.finished = saved, self.epochs, True
+        logger.info(f"{self.folder} is trained already.")
+
     def _begin(self) -> None:
-        settings = nest(portable_settings(self.model)).dump()
-        write_atomically(self.folder / CONFIG_FILE, _SIGNATURE + settings)
-        logger.debug(settings)
         record, views = self.record, self.record["views"]
         seen = {None: "", 0: ", a fresh view every epoch"}.get(views, f", {views} stored views")
+        logger.debug(self._write_settings())
         logger.info(
             f"{record['method']} on {record['dataset']}: {len(self.method.classes)} classes, "
-            f"{record['examples']:,} examples{seen}, {record['parameters']:,} parameters, seed "
-            f"{record['seed']}; {record['backbone']} in {self.method.clip.precision}"
+            f"{record['examples']:,} examples{seen}, seed {record['seed']}; "
+            f"{record['backbone']} in {self.model.clip.precision}"
         )
-        for note in self.dataset.notes:
-            logger.warning(note)
         if "normalize" not in self.cfg.INPUT.TRANSFORMS:
             logger.warning('INPUT.TRANSFORMS lacks "normalize", without which CLIP works poorly.')
-        self.method.before_training()
+        with self._seeded("before training"):
+            self.method.before_training(self.feed)
+        if self.epochs:
+            self.stepper = Stepper(self.method, self.cfg.OPTIM)
+
+    def _write_settings(self) -> str:
+        settings = nest(portable_settings(self.model)).dump()
+        write_atomically(self.folder / CONFIG_FILE, CONFIG_HEADING + settings)
+        return settings
+
+    def _resume(self, path: Path) -> None:
+        state = read_checkpoint(path, self.model.clip.device)
+        self._require_same(state)
+        self._write_settings()  # RESUME may name another folder
+        make_room(self.method, state["method"])
+        self.method.load_state_dict(state["method"])
+        self.stepper = Stepper(self.method, self.cfg.OPTIM)
+        self.stepper.load_state_dict(state)
+        self.epoch, self.best = state["epoch"], state["best"]
+        self.earlier = {key: state.get(key, 0.0) for key in self.earlier}
+        logger.info(f"Resuming after epoch {self.epoch}")
+
+    def _announce_duration(self) -> None:
+        if self.model.clip.device.type == "cpu" and isinstance(self.feed, ImageFeed):
+            remaining = range(self.epoch, self.epochs)
+            with self._seeded("forecast"):
+                if line := forecast(self.feed, remaining, self.stepper.differentiate):
+                    logger.info(line)
 
     def _report(self, number: int, losses: dict[str, float], rate: float) -> None:
         terms = " ".join(f"{name} {value:.4f}" for name, value in losses.items())
@@ -176,89 +216,50 @@ class Training:
         validating, every = self.cfg.TEST.FINAL_MODEL == "best_val", self.cfg.TRAIN.CHECKPOINT_FREQ
         keeping = every and self.epoch % every == 0
         if validating or keeping or self.epoch == self.epochs:
-            views = map(self.feed.in_order, range(min(self.feed.views or 4, self.epochs)))
-            # Nothing is encoded unless the method reads it.
-            self.method.calibrate(self.feed.in_order(), itertools.chain.from_iterable(views))
+            self._fit()
         if validating:
-            name, score = headline(evaluate(self.model, self.dataset, "val"))
-            logger.debug(f"epoch {self.epoch}: validation {name} {score:.2f}")
+            results = evaluate(self.model, self.dataset, "val")
+            score = results[results.metric]
+            logger.debug(f"epoch {self.epoch}: validation {results.metric} {score:.2f}")
             if score > self.best.get("score", -1):
                 state = {key: tensor.clone() for key, tensor in self.method.state_dict().items()}
                 self.best = {"epoch": self.epoch, "score": score, "state": state}
         if keeping:
             self._save(f"model-epoch{self.epoch}.safetensors", self.epoch)
-        self._checkpoint()
+        state = {"identity": self.record["identity"], "epoch": self.epoch, "best": self.best}
+        state |= {"method": self.method.state_dict(), **self.stepper.state_dict(), **self._times()}
+        write_checkpoint(self.folder / CHECKPOINT_FILE, state)
+
+    def _fit(self) -> None:
+        with self._seeded("fit"), torch.no_grad():
+            self.method.fit(self.feed)
 
     @torch.no_grad()
     def _save(self, name: str, epoch: int) -> None:
         if self.dataset.multi_label and len(self.feed.targets):
             scorer = self.method.scorer([*self.method.classes, *self.model.yardstick])
             stride = math.ceil(len(self.feed.targets) / 100_000)  # bounds the memory
-            pairs = [
-                (scorer(x)[::stride].cpu(), y[::stride].cpu()) for x, y in self.feed.in_order()
-            ]
+            pairs = [(scorer(x)[::stride].cpu(), y[::stride].cpu()) for x, y in self.feed.plain()]
             fit = fit_relative_thresholds if self.model.yardstick else fit_thresholds
             self.model.thresholds = fit(*map(torch.cat, zip(*pairs, strict=True)))
-        self.record["epoch"], self.record["seconds"] = epoch, time.monotonic() - self.began
-        self.record["peak_memory_mib"] = peak_memory_mib(self.method.clip.device)
+        learned = self.method.learned()
+        trained = (p for k, p in self.method.named_parameters() if p.requires_grad and k in learned)
+        self.record["parameters"] = sum(parameter.numel() for parameter in trained)
+        self.record |= {"epoch": epoch, **self._times(), "peak_memory_mib": self.memory.mib()}
         save_model(self.model, self.folder / name)
 
-    def _checkpoint(self) -> None:
-        state = {
-            "identity": self.record["identity"],
-            "epoch": self.epoch,
-            "best": self.best,
-            "seconds": time.monotonic() - self.began,
+    def _times(self) -> dict[str, float]:
+        """Apart, because whichever run comes first encodes the images for all the others."""
+        spent = time.monotonic() - self.began
+        return {
+            "seconds": self.earlier["seconds"] + spent - self.feed.seconds,
+            "encoding_seconds": self.earlier["encoding_seconds"] + self.feed.seconds,
         }
-        state |= {name: getattr(self, name).state_dict() for name in _STATEFUL}
-        torch.save(state, content := io.BytesIO())
-        write_atomically(self.folder / CHECKPOINT_FILE, content.getvalue())
 
-    def _resume(self, path: Path) -> None:
-        try:
-            state = torch.load(path, map_location=self.method.clip.device, weights_only=True)
-        except Exception:  # a damaged file can fail in any way
-            raise IdaplError(f"{path} is damaged. Delete it to train from the start.") from None
-        self._require_same(state)
-        for name in _STATEFUL:
-            getattr(self, name).load_state_dict(state[name])
-        self.epoch, self.best = state["epoch"], state["best"]
-        self.began -= state["seconds"]
-        logger.info(f"Resuming after epoch {self.epoch}")
+    def _seeded(self, purpose: object) -> contextlib.AbstractContextManager[None]:
+        """So a method's random draws, such as dropout's, are the same after resuming."""
+        return seeded(derived_seed(self.cfg.SEED, ["draws", purpose]), self.model.clip.device)
 
     def _require_same(self, stored: dict[str, Any]) -> None:
-        require_same(self.folder, stored.get("identity", {"origin": ""}), self.record["identity"])
-
-
-_STATEFUL = ("method", "optimizer", "scaler")
-_ADVICE = "Lower OPTIM.LR, or set MODEL.PRECISION fp32."
-
-
-def _differentiate(method: Method, scaler: GradScaler, inputs: Any, targets: Tensor) -> Losses:
-    losses = method.losses(inputs, targets)
-    method.zero_grad()
-    scaler.scale(torch.stack(list(losses.values())).sum()).backward()
-    return {name: loss.detach() for name, loss in losses.items()}
-
-
-def _as_trained(dataset: Dataset, cfg: Config) -> Dataset:
-    """The classes that have training images, with their descriptions and training names."""
-    present = sorted({label for sample in dataset.train for label in sample.labels})
-    if not dataset.multi_label and 0 < len(present) < len(dataset.classes):
-        dataset = dataset.only(present)
-    if method_named(cfg.TRAINER.NAME).reads_descriptions(cfg, training=True):
-        dataset = with_descriptions(dataset, cfg)
-        if not any(category.descriptions for category in dataset.classes):
-            dataset = dataset.noting("No descriptions were given: training without that loss.")
-    elif cfg.DATASET.DESCRIPTIONS:
-        dataset = dataset.noting(f"With these settings, {cfg.TRAINER.NAME} reads no descriptions.")
-    return renamed(dataset, cfg.DATASET.NAMES) if cfg.DATASET.NAMES else dataset
-
-
-def _check_trainable(dataset: Dataset, cfg: Config) -> None:
-    if not (dataset.train or dataset.captions):
-        raise IdaplError(f"{dataset.name} has no training images; it serves evaluation only.")
-    if len(dataset.classes) < 2:
-        raise IdaplError(f"Training needs two classes or more; {dataset.name} has one.")
-    if cfg.TEST.FINAL_MODEL == "best_val" and set(images_of(dataset, "val")) & set(dataset.test):
-        raise IdaplError(f"best_val would choose on the test images of {dataset.name}.")
+        identity = upgraded_identity(stored.get("identity", {"origin": ""}))
+        require_same(self.folder, identity, self.record["identity"])

@@ -10,6 +10,7 @@ from idapl.errors import IdaplError
 
 
 def build_optimizer(parameters: list[nn.Parameter], optim: Config) -> torch.optim.Optimizer:
+    """The optimiser that the OPTIM node describes."""
     shared = {"lr": optim.LR, "weight_decay": optim.WEIGHT_DECAY}
     if optim.NAME != "sgd":
         adam = torch.optim.Adam if optim.NAME == "adam" else torch.optim.AdamW

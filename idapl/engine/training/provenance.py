@@ -3,98 +3,92 @@
 import dataclasses
 import json
 import platform
-import sys
 from importlib.metadata import version
 from typing import Any
 
-import torch
-
 import idapl
-from idapl.backbone.clip import Clip
+from idapl.backbone.names import without_directories
 from idapl.config.defaults import INCIDENTAL
 from idapl.config.tree import flatten
 from idapl.data.dataset import Dataset
 from idapl.data.image_reader import content_digests
-from idapl.engine.configuration import changes_from_recipe
+from idapl.engine.device import device_name
+from idapl.engine.evaluation.fairness import DIGEST_LENGTH
 from idapl.engine.models.model import Model
+from idapl.engine.settings.resolving import changes_from_recipe
+from idapl.engine.settings.testing import scoring_keys
 from idapl.engine.training.feed import Feed
-from idapl.methods.method import Method
+from idapl.methods.registry import source_of
 from idapl.support.files import digest
+from idapl.support.tensors import tensor_digests
+
+_LIBRARIES = ("torch", "torchvision", "open_clip_torch", "pillow")
 
 
-def run_identity(method: Method, dataset: Dataset, feed: Feed) -> dict[str, Any]:
+def run_identity(model: Model, dataset: Dataset, feed: Feed) -> dict[str, Any]:
     """All that decides the learned tensors. Two runs are the same run if this is equal."""
-    cfg = method.cfg
-    ignored = INCIDENTAL | set(method.scoring_keys)
+    cfg, examples = model.cfg, dataset.captions or dataset.train
+    ignored = INCIDENTAL | scoring_keys(cfg.TRAINER.NAME)
     identity = {key: value for key, value in flatten(cfg).items() if key not in ignored} | {
-        "weights": method.clip.fingerprint,
-        "precision": method.clip.precision,
-        "classes or descriptions": digest([dataclasses.astuple(c) for c in method.classes]),
-        "training data": digest(
-            feed.contents, [i.labels for i in dataset.captions or dataset.train]
-        ),
+        "weights": model.clip.fingerprint,
+        "precision": model.clip.precision,
+        "classes or descriptions": digest([dataclasses.astuple(c) for c in model.classes]),
+        "training data": digest(feed.contents, [example.labels for example in examples]),
     }
-    if cfg.MODEL.INIT_WEIGHTS:
-        identity["initial weights"] = Model(method).fingerprint()
-    if cfg.TEST.FINAL_MODEL == "best_val":
-        images = content_digests([sample.path for sample in dataset.val], dataset.as_displayed)
-        identity["validation data"] = digest(images, [sample.labels for sample in dataset.val])
-    return json.loads(json.dumps(identity))  # as it reads back from a file
+    images = content_digests([sample.path for sample in dataset.val], dataset.as_displayed)
+    optional = {
+        "initial tensors": cfg.MODEL.INIT_WEIGHTS
+        and digest(tensor_digests(model.method.learned())),
+        "validation data": images and digest(images, [sample.labels for sample in dataset.val]),
+        "method source": source_of(cfg.TRAINER.NAME),
+    }
+    # As it reads back from a file.
+    return json.loads(json.dumps(identity | {key: value or "" for key, value in optional.items()}))
 
 
-def training_record(method: Method, dataset: Dataset, feed: Feed) -> dict[str, Any]:
-    cfg = method.cfg
-    parameters = {key: p for key, p in method.named_parameters() if p.requires_grad}
-    learns = bool(parameters)
+def training_record(model: Model, dataset: Dataset, feed: Feed) -> dict[str, Any]:
+    """What is known before the first step. It goes into the model, so holds no path."""
+    cfg = model.cfg
+    learns = model.method.learns(model.method.settings)
+    changes = changes_from_recipe(cfg, own_data=dataset.as_displayed)
+    resources = {
+        "class descriptions": any(category.descriptions for category in model.classes),
+        "captions": dataset.captions,
+        "replacement class names": cfg.DATASET.NAMES,
+        "validation images": dataset.val,
+        "initial weights": cfg.MODEL.INIT_WEIGHTS,
+    }
     return {
         "method": cfg.TRAINER.NAME,
-        "backbone": cfg.MODEL.BACKBONE.NAME,
+        "backbone": without_directories(cfg.MODEL.BACKBONE.NAME),
         "dataset": dataset.name,
         "classes": cfg.DATASET.SUBSAMPLE_CLASSES,
         "official_split": dataset.official,
         "seed": cfg.SEED,
         "shots": cfg.DATASET.NUM_SHOTS,
         "views": feed.views if learns else None,
-        "changes": {
-            k: v for k, v in changes_from_recipe(cfg).items() if k not in method.scoring_keys
-        },
+        "changes": {k: v for k, v in changes.items() if k not in scoring_keys(cfg.TRAINER.NAME)},
         "examples": len(feed.targets) if learns else 0,
-        "parameters": sum(parameters[key].numel() for key in parameters.keys() & method.learned()),
-        "extra_resources": [
-            *["class descriptions"] * any(category.descriptions for category in method.classes),
-            *["captions"] * bool(dataset.captions),
-            *["replacement class names"] * bool(cfg.DATASET.NAMES),
-            *["validation images"] * (cfg.TEST.FINAL_MODEL == "best_val"),
-            *["initial weights"] * bool(cfg.MODEL.INIT_WEIGHTS),
-        ],
-        "environment": environment(method.clip),
-        "images": {  # the shot list: the start of each image's digest, and its file
-            content[:16]: "/".join(sample.path.parts[-3:])
-            for sample, content in zip(dataset.train, feed.contents, strict=False)
-        },
+        "extra_resources": [name for name, used in resources.items() if used],
+        "environment": environment(model.clip.device.type, model.clip.precision),
+        "identity": run_identity(model, dataset, feed),
     }
 
 
-def environment(clip: Clip) -> dict[str, Any]:
-    cuda = clip.device.type == "cuda"
+def shot_list(dataset: Dataset, feed: Feed) -> dict[str, str]:
+    """The start of each training image's digest, and its file."""
+    return {
+        content[:DIGEST_LENGTH]: "/".join(sample.path.parts[-3:])
+        for sample, content in zip(dataset.train, feed.contents, strict=False)
+    }
+
+
+def environment(device: str, precision: str) -> dict[str, Any]:
+    """The versions and the hardware of this run."""
     return {
         "idapl": idapl.__version__,
         "python": platform.python_version(),
-        **{name: version(name) for name in ("torch", "torchvision", "open_clip_torch", "pillow")},
-        "device": torch.cuda.get_device_name()
-        if cuda
-        else f"CPU, {torch.get_num_threads()} threads",
-        "precision": clip.precision,
+        **{name: version(name) for name in _LIBRARIES},
+        "device": device_name(device),
+        "precision": precision,
     }
-
-
-def peak_memory_mib(device: torch.device) -> float | None:
-    """Of the GPU, or else of the whole process so far. Windows does not tell."""
-    if device.type == "cuda":
-        return torch.cuda.max_memory_allocated() / 2**20
-    if sys.platform == "win32":
-        return None
-    import resource
-
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / unit

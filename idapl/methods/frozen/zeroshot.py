@@ -8,29 +8,30 @@ from torch.nn import functional as F
 from idapl.backbone.encoders import Dense, Encoder, Pooled
 from idapl.backbone.image import CELLS, POOLED
 from idapl.categories import Category
-from idapl.config.tree import Setting
+from idapl.config.setting import Setting
 from idapl.errors import IdaplError
 from idapl.methods.method import Method
-from idapl.methods.scorers import LinearScorer, attend_to_regions
+from idapl.methods.parts.scorers import LinearScorer, attend_to_regions
 
 
 class ZeroshotCLIP(Method):
-    recipes = {"images": "vit_b16"}
-    settings = {
-        "TRAINER.ZEROSHOT.TEMPLATE": Setting(""),  # empty takes each data set's own
-        "TRAINER.ZEROSHOT.DENSE": Setting(False),
-    }
+    """Learns nothing: each class is its name in a template."""
+
+    recipe_files = {"images": "vit_b16"}
+    node = "ZEROSHOT"
+    TEMPLATE = Setting("")  # empty takes each data set's own
+    DENSE = Setting(False)
     multi_label = None
 
     def encoder(self, training: bool) -> Encoder:
-        return Dense(self.clip) if self.cfg.TRAINER.ZEROSHOT.DENSE else Pooled(self.clip)
+        return Dense(self.clip) if self.DENSE else Pooled(self.clip)
 
     def scorer(self, classes: Sequence[Category]) -> nn.Module:
-        scorer = DenseScorer if self.cfg.TRAINER.ZEROSHOT.DENSE else LinearScorer
+        scorer = DenseScorer if self.DENSE else LinearScorer
         return scorer(self.clip.logit_scale * self.class_features(classes))
 
     def class_features(self, classes: Sequence[Category]) -> Tensor:
-        template, tower = self.cfg.TRAINER.ZEROSHOT.TEMPLATE, self.clip.text
+        template, tower = self.TEMPLATE, self.clip.text
         if template and "{}" not in template:
             raise IdaplError(f"The template {template!r} needs {{}} where the class name goes.")
         texts = []

@@ -10,27 +10,27 @@ from torch.nn import functional as F
 from idapl.backbone.clip import Clip
 from idapl.backbone.packing import Packed
 from idapl.categories import Category
-from idapl.config.defaults import PREC
-from idapl.config.tree import Config, Setting
+from idapl.config.defaults import coop_precision
+from idapl.config.setting import Setting, Settings
 from idapl.errors import IdaplError
-from idapl.methods.context import Context, ContextMethod
-from idapl.methods.coop import context_length
-from idapl.methods.method import Losses
-from idapl.methods.scorers import constant
+from idapl.methods.method import Losses, Ruling
+from idapl.methods.parts.scorers import constant
+from idapl.methods.prompts.context import Context, ContextMethod
+from idapl.methods.prompts.coop import length_of_words
 
 
 class CoCoOp(ContextMethod):
-    recipes = {"images": "vit_b16_c4_ep10_batch1_ctxv1"}
-    settings = {
-        "TRAINER.COCOOP.N_CTX": Setting(16, least=1),
-        "TRAINER.COCOOP.CTX_INIT": Setting(""),
-        "TRAINER.COCOOP.PREC": PREC,
-    }
+    """A context, and a small network that turns an image feature into its shift."""
+
+    recipe_files = {"images": "vit_b16_c4_ep10_batch1_ctxv1"}
+    N_CTX = Setting(16, least=1)
+    CTX_INIT = Setting("")
+    PREC = coop_precision()
     reference_folder = "prompt_learner"
     reference_keys = {r"(ctx|meta_net\..*)": r"\1"}
 
-    def __init__(self, clip: Clip, cfg: Config, classes: Sequence[Category]) -> None:
-        super().__init__(clip, cfg, classes)
+    def __init__(self, clip: Clip, settings: Settings, classes: Sequence[Category]) -> None:
+        super().__init__(clip, settings, classes)
         narrow = max(1, clip.feature_width // 16)
         self.meta_net = nn.Sequential(
             OrderedDict(
@@ -40,9 +40,12 @@ class CoCoOp(ContextMethod):
             )
         )
 
+    @classmethod
+    def overruled(cls, settings: Settings) -> dict[str, Ruling]:
+        return super().overruled(settings) | length_of_words(cls.N_CTX, cls.CTX_INIT, settings)
+
     def describe_context(self) -> Context:
-        node = self.cfg.TRAINER.COCOOP
-        return Context(context_length(node), node.CTX_INIT)
+        return Context(self.N_CTX, self.CTX_INIT)
 
     def losses(self, inputs: Tensor, targets: Tensor) -> Losses:
         scorer = ConditionalScorer(self.clip, self.training_prompts, self.ctx, self.meta_net)
@@ -57,6 +60,8 @@ class CoCoOp(ContextMethod):
 
 
 class ConditionalScorer(nn.Module):
+    """Encodes all prompts again for each image."""
+
     def __init__(self, clip: Clip, prompts: Packed, ctx: Tensor, meta_net: nn.Module) -> None:
         super().__init__()
         self.tower, self.scale = clip.text, clip.logit_scale

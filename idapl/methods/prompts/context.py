@@ -15,16 +15,18 @@ from idapl.backbone.clip import Clip
 from idapl.backbone.description import Capability
 from idapl.backbone.packing import Packed, slot
 from idapl.categories import Category
-from idapl.config.tree import Config
+from idapl.config.setting import Settings
 from idapl.errors import IdaplError
-from idapl.methods.method import Losses, Method
-from idapl.methods.scorers import LinearScorer
+from idapl.methods.method import Examples, Losses, Method
+from idapl.methods.parts.scorers import LinearScorer
 
 logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Context:
+    """The learned vectors of a prompt, and where the class name stands among them."""
+
     length: int
     words: str = ""  # its first `length` tokens start the vectors; any others stay frozen
     position: str = "end"  # of the class name
@@ -33,14 +35,21 @@ class Context:
 
 
 def small_normal(*shape: int) -> nn.Parameter:
+    """A parameter drawn as CoOp draws a context."""
     return nn.Parameter(0.02 * torch.randn(shape))
 
 
 class ContextMethod(Method):
+    """The base class of prompt learners: a learned context, followed by each class's name.
+
+    A subclass says what its context is in `describe_context`, and may add `regularisers` to the
+    cross-entropy. The context is `self.ctx`.
+    """
+
     needs: ClassVar[tuple[Capability, ...]] = (Capability.TEXT_PROMPTS,)
 
-    def __init__(self, clip: Clip, cfg: Config, classes: Sequence[Category]) -> None:
-        super().__init__(clip, cfg, classes)
+    def __init__(self, clip: Clip, settings: Settings, classes: Sequence[Category]) -> None:
+        super().__init__(clip, settings, classes)
         clip.description.require(self.needs, type(self).__name__)
         self.context = context = self.describe_context()
         words = clip.text.tokenize(context.words.replace("_", " "), context.position == "front")
@@ -58,22 +67,26 @@ class ContextMethod(Method):
             self._tokens(category)
 
     def describe_context(self) -> Context:
-        raise NotImplementedError
+        """The shape and the start of the learned vectors; by default, "a photo of a"."""
+        return Context(4, "a photo of a")
 
     def name_vectors(self) -> Tensor:
         """The tokens of all training names, end to end: (tokens, width)."""
         return self.original_names
 
     def deep_text_prompts(self) -> Sequence[Tensor]:
+        """Vectors that replace the context before the second block, the third, and so on."""
         return ()
 
     def image_features(self, inputs: Tensor) -> Tensor:
+        """Normalised features of a training batch, from what the encoder gave."""
         return inputs
 
     def regularisers(self, images: Tensor, texts: Tensor) -> Losses:
+        """More terms of the loss, from a batch's image features and all classes' text features."""
         return {}
 
-    def before_training(self) -> None:
+    def before_training(self, examples: Examples) -> None:
         context = self.context
         start = f'"{context.words}"' if context.words else "noise"
         logger.info(
@@ -106,17 +119,21 @@ class ContextMethod(Method):
         return F.normalize(self.clip.text(prompts, learned, self.deep_text_prompts()), dim=-1)
 
     def prompts(self, classes: Sequence[Category]) -> Packed:
+        """These classes' prompts, ready for `text_features`."""
         return self.clip.text.pack([self._tokens(category) for category in classes])
 
     @functools.cached_property
     def training_prompts(self) -> Packed:
+        """The prompts of the training classes."""
         return self.prompts(self.classes)
 
     @functools.cached_property
     def original_names(self) -> Tensor:
+        """The frozen vectors of all training names' tokens, end to end."""
         return self.embed([token for name in self.names for token in name])
 
     def embed(self, tokens: list[int]) -> Tensor:
+        """The frozen word vectors of these tokens."""
         return self.clip.text.words[tokens]
 
     def _name_tokens(self, category: Category) -> tuple[list[int], list[int]]:

@@ -9,26 +9,29 @@ from idapl.backbone.clip import Clip
 from idapl.backbone.description import Capability
 from idapl.backbone.encoders import Dense, Encoder
 from idapl.backbone.image import CELLS
+from idapl.backbone.restorable import Restorable
 from idapl.categories import Category
-from idapl.config.tree import Config, Setting
-from idapl.methods.context import Context, ContextMethod
-from idapl.methods.label_losses import asl
+from idapl.config.setting import Setting, Settings
 from idapl.methods.method import Losses
-from idapl.methods.scorers import attend_to_regions, constant
+from idapl.methods.multi_label.label_losses import asl
+from idapl.methods.parts.scorers import attend_to_regions, constant
+from idapl.methods.prompts.context import Context, ContextMethod
 
 
 class DualCoOp(ContextMethod):
-    recipes = {"images": "rn101_448"}
-    settings = {"TRAINER.DUALCOOP.N_CTX": Setting(16, least=1)}
+    """Two contexts for each class, scored against the regions of an image."""
+
+    recipe_files = {"images": "rn101_448"}
+    N_CTX = Setting(16, least=1)
     needs = (Capability.TEXT_PROMPTS, Capability.REGIONS)
     multi_label = True
 
-    def __init__(self, clip: Clip, cfg: Config, classes: Sequence[Category]) -> None:
-        super().__init__(clip, cfg, classes)
+    def __init__(self, clip: Clip, settings: Settings, classes: Sequence[Category]) -> None:
+        super().__init__(clip, settings, classes)
         self.log_scales = nn.Parameter(torch.tensor([3.91, 3.0]))  # of logits; of attention
 
     def describe_context(self) -> Context:
-        return Context(self.cfg.TRAINER.DUALCOOP.N_CTX, class_specific=True, copies=(2,))
+        return Context(self.N_CTX, class_specific=True, copies=(2,))
 
     def encoder(self, training: bool) -> Encoder:
         return Dense(self.clip)
@@ -41,7 +44,9 @@ class DualCoOp(ContextMethod):
         return ContrastScorer(constant(self.class_features(classes)), constant(self.log_scales))
 
 
-class ContrastScorer(nn.Module):
+class ContrastScorer(Restorable):
+    """The evidence for a class less that against it, pooled over regions."""
+
     def __init__(self, texts: Tensor, log_scales: Tensor) -> None:
         super().__init__()
         self.texts, self.log_scales = texts, log_scales  # (2, classes, features), (2,)

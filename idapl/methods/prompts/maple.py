@@ -7,20 +7,21 @@ from torch import Tensor, nn
 
 from idapl.backbone.clip import Clip
 from idapl.categories import Category
-from idapl.config.defaults import PREC
-from idapl.config.tree import Config, Setting
-from idapl.methods.context import Context, small_normal
-from idapl.methods.multimodal import MultimodalMethod, short_context
+from idapl.config.defaults import coop_precision
+from idapl.config.setting import Setting, Settings
+from idapl.methods.method import Ruling
+from idapl.methods.prompts.context import Context, small_normal
+from idapl.methods.prompts.multimodal import MultimodalMethod, words_if_short
 
 
 class MaPLe(MultimodalMethod):
-    recipes = {"images": "vit_b16_c2_ep5_batch4_2ctx"}
-    settings = {
-        "TRAINER.MAPLE.N_CTX": Setting(2, least=1),
-        "TRAINER.MAPLE.CTX_INIT": Setting("a photo of a"),
-        "TRAINER.MAPLE.PROMPT_DEPTH": Setting(9, least=1),
-        "TRAINER.MAPLE.PREC": PREC,
-    }
+    """A context at each of the first blocks, and its projection into the image tower."""
+
+    recipe_files = {"images": "vit_b16_c2_ep5_batch4_2ctx"}
+    N_CTX = Setting(2, least=1)
+    CTX_INIT = Setting("a photo of a")
+    PROMPT_DEPTH = Setting(9, least=1)
+    PREC = coop_precision()
     reference_folder = "MultiModalPromptLearner"
     reference_keys = {
         r"prompt_learner\.(ctx|proj\..*)": r"\1",
@@ -28,17 +29,21 @@ class MaPLe(MultimodalMethod):
         r"prompt_learner\.compound_prompt_projections\.(.*)": r"deep_proj.\1",
     }
 
-    def __init__(self, clip: Clip, cfg: Config, classes: Sequence[Category]) -> None:
-        super().__init__(clip, cfg, classes)
-        depth = cfg.TRAINER.MAPLE.PROMPT_DEPTH
+    def __init__(self, clip: Clip, settings: Settings, classes: Sequence[Category]) -> None:
+        super().__init__(clip, settings, classes)
+        depth = self.PROMPT_DEPTH
         widths = clip.text.width, self.checked_tower(depth, depth).width
         self.proj = nn.Linear(*widths)
         self.deep_ctx = nn.ParameterList(small_normal(*self.ctx.shape) for _ in range(depth - 1))
         twin = nn.Linear(*widths)  # the authors start all deep projections alike
         self.deep_proj = nn.ModuleList(copy.deepcopy(twin) for _ in range(depth - 1))
 
+    @classmethod
+    def overruled(cls, settings: Settings) -> dict[str, Ruling]:
+        return super().overruled(settings) | words_if_short(cls.N_CTX, cls.CTX_INIT, settings)
+
     def describe_context(self) -> Context:
-        return short_context(self.cfg.TRAINER.MAPLE.N_CTX, self.cfg.TRAINER.MAPLE.CTX_INIT)
+        return Context(self.N_CTX, self.CTX_INIT)
 
     def deep_text_prompts(self) -> Sequence[Tensor]:
         return list(self.deep_ctx)

@@ -20,6 +20,7 @@ def ranking(scores: Tensor, targets: Tensor) -> Tensor:
 
 
 def bce(scores: Tensor, targets: Tensor) -> Tensor:
+    """Binary cross-entropy, in which unknown labels cost nothing."""
     known = (targets >= 0).float()
     return F.binary_cross_entropy_with_logits(scores, targets.clamp(min=0).float(), weight=known)
 

@@ -11,27 +11,27 @@ from torch.nn.utils import parameters_to_vector
 
 from idapl.backbone.clip import Clip
 from idapl.categories import Category
-from idapl.config.defaults import PREC
-from idapl.config.tree import Config, Setting
-from idapl.methods.context import Context, small_normal
-from idapl.methods.method import Losses
-from idapl.methods.multimodal import MultimodalMethod, short_context
+from idapl.config.defaults import coop_precision
+from idapl.config.setting import Setting, Settings
+from idapl.methods.method import Losses, Ruling
+from idapl.methods.prompts.context import Context, small_normal
+from idapl.methods.prompts.multimodal import MultimodalMethod, words_if_short
 
 
 class PromptSRC(MultimodalMethod):
-    recipes = {"images": "vit_b16_c2_ep20_batch4_4+4ctx"}
-    settings = {
-        "TRAINER.PROMPTSRC.N_CTX_TEXT": Setting(4, least=1),
-        "TRAINER.PROMPTSRC.N_CTX_VISION": Setting(4, least=1),
-        "TRAINER.PROMPTSRC.CTX_INIT": Setting("a photo of a"),
-        "TRAINER.PROMPTSRC.PROMPT_DEPTH_TEXT": Setting(9, least=1),
-        "TRAINER.PROMPTSRC.PROMPT_DEPTH_VISION": Setting(9, least=1),
-        "TRAINER.PROMPTSRC.TEXT_LOSS_WEIGHT": Setting(25.0, least=0),
-        "TRAINER.PROMPTSRC.IMAGE_LOSS_WEIGHT": Setting(10.0, least=0),
-        "TRAINER.PROMPTSRC.GPA_MEAN": Setting(15.0),
-        "TRAINER.PROMPTSRC.GPA_STD": Setting(1.0, least=1e-3),
-        "TRAINER.PROMPTSRC.PREC": PREC,
-    }
+    """Its final prompts are a Gaussian-weighted mean of all epochs."""
+
+    recipe_files = {"images": "vit_b16_c2_ep20_batch4_4+4ctx"}
+    N_CTX_TEXT = Setting(4, least=1)
+    N_CTX_VISION = Setting(4, least=1)
+    CTX_INIT = Setting("a photo of a")
+    PROMPT_DEPTH_TEXT = Setting(9, least=1)
+    PROMPT_DEPTH_VISION = Setting(9, least=1)
+    TEXT_LOSS_WEIGHT = Setting(25.0, least=0)
+    IMAGE_LOSS_WEIGHT = Setting(10.0, least=0)
+    GPA_MEAN = Setting(15.0)
+    GPA_STD = Setting(1.0, least=1e-3)
+    PREC = coop_precision()
     training_only = ("average",)
     reference_folder = "VLPromptLearner"
     reference_keys = {
@@ -41,21 +41,23 @@ class PromptSRC(MultimodalMethod):
     }
     average: Tensor  # the Gaussian-weighted sum of the end-of-epoch parameters so far
 
-    def __init__(self, clip: Clip, cfg: Config, classes: Sequence[Category]) -> None:
-        super().__init__(clip, cfg, classes)
-        node = self.node = cfg.TRAINER.PROMPTSRC
-        width = self.checked_tower(node.PROMPT_DEPTH_VISION, node.PROMPT_DEPTH_TEXT).width
+    def __init__(self, clip: Clip, settings: Settings, classes: Sequence[Category]) -> None:
+        super().__init__(clip, settings, classes)
+        width = self.checked_tower(self.PROMPT_DEPTH_VISION, self.PROMPT_DEPTH_TEXT).width
         self.image_ctx = nn.ParameterList(
-            small_normal(node.N_CTX_VISION, width) for _ in range(node.PROMPT_DEPTH_VISION)
+            small_normal(self.N_CTX_VISION, width) for _ in range(self.PROMPT_DEPTH_VISION)
         )
         self.text_ctx = nn.ParameterDict(  # by block; `ctx` is block 0's
-            [(str(i), small_normal(*self.ctx.shape)) for i in range(1, node.PROMPT_DEPTH_TEXT)]
+            [(str(i), small_normal(*self.ctx.shape)) for i in range(1, self.PROMPT_DEPTH_TEXT)]
         )
         self.register_buffer("average", torch.zeros_like(parameters_to_vector(self.parameters())))
 
+    @classmethod
+    def overruled(cls, settings: Settings) -> dict[str, Ruling]:
+        return super().overruled(settings) | words_if_short(cls.N_CTX_TEXT, cls.CTX_INIT, settings)
+
     def describe_context(self) -> Context:
-        node = self.cfg.TRAINER.PROMPTSRC
-        return short_context(node.N_CTX_TEXT, node.CTX_INIT)
+        return Context(self.N_CTX_TEXT, self.CTX_INIT)
 
     def deep_text_prompts(self) -> Sequence[Tensor]:
         return list(self.text_ctx.values())
@@ -70,13 +72,14 @@ class PromptSRC(MultimodalMethod):
         frozen = (self.clip.logit_scale * frozen_images @ self.frozen_texts.T).log_softmax(1)
         return {
             "image": F.nll_loss(prompted, targets),
-            "text_anchor": self.node.TEXT_LOSS_WEIGHT * F.l1_loss(texts, self.frozen_texts),
-            "image_anchor": self.node.IMAGE_LOSS_WEIGHT * F.l1_loss(images, frozen_images),
+            "text_anchor": self.TEXT_LOSS_WEIGHT * F.l1_loss(texts, self.frozen_texts),
+            "image_anchor": self.IMAGE_LOSS_WEIGHT * F.l1_loss(images, frozen_images),
             "logit_anchor": (frozen.exp() * (frozen - prompted)).mean(),
         }
 
     @functools.cached_property
     def frozen_texts(self) -> Tensor:
+        """Zero-shot features of the training classes, over 60 templates."""
         tower = self.clip.text
         features = sum(
             tower.encode([tower.sentence(template(category.text)) for category in self.classes])
@@ -86,8 +89,8 @@ class PromptSRC(MultimodalMethod):
 
     @torch.no_grad()
     def after_epoch(self, epoch: int) -> None:
-        epochs = torch.arange(1, self.cfg.OPTIM.MAX_EPOCH + 1)
-        weights = (-0.5 * ((epochs - self.node.GPA_MEAN) / self.node.GPA_STD) ** 2).softmax(0)
+        epochs = torch.arange(1, self.settings["OPTIM.MAX_EPOCH"] + 1)
+        weights = (-0.5 * ((epochs - self.GPA_MEAN) / self.GPA_STD) ** 2).softmax(0)
         self.average += weights[epoch - 1].item() * parameters_to_vector(self.parameters())
 
     @torch.no_grad()

@@ -16,23 +16,13 @@ from torch.nn import functional as F
 
 from idapl.backbone.clip import Clip
 from idapl.categories import Category
-from idapl.config.tree import Config, Setting
-from idapl.methods.context import ContextMethod, small_normal
-from idapl.methods.coop import CoOp
-from idapl.methods.maple import MaPLe
-from idapl.methods.method import Losses
+from idapl.config.setting import Setting, Settings
+from idapl.methods.method import Examples, Losses
+from idapl.methods.prompts.context import ContextMethod, small_normal
+from idapl.methods.prompts.coop import CoOp
+from idapl.methods.prompts.maple import MaPLe
 
 logger = logging.getLogger(__name__)
-
-SETTINGS = {
-    "TRAINER.IDAPL.RESIDUALS": Setting(True),
-    "TRAINER.IDAPL.ALPHA": Setting(0.1, least=0, most=1),
-    "TRAINER.IDAPL.DESCRIPTIONS": Setting(True),
-    "TRAINER.IDAPL.DESCRIPTION_WEIGHT": Setting(1.0, least=0),
-    "TRAINER.IDAPL.DISCRIMINATOR": Setting(True),
-    "TRAINER.IDAPL.BETA": Setting(5.0, least=0),
-    "TRAINER.IDAPL.WARMUP_STEPS": Setting(100, least=0),  # 0 switches the warm-up off
-}
 
 
 def mean_descriptions(clip: Clip, classes: Sequence[Category]) -> Tensor:
@@ -46,33 +36,42 @@ def mean_descriptions(clip: Clip, classes: Sequence[Category]) -> Tensor:
 
 
 class IDAPL(ContextMethod):
+    """A mixin for any context method. Its settings are under TRAINER.IDAPL."""
+
+    RESIDUALS = Setting(True)
+    ALPHA = Setting(0.1, least=0, most=1, only_if={"RESIDUALS": [True]})
+    DESCRIPTIONS = Setting(True)
+    DESCRIPTION_WEIGHT = Setting(1.0, least=0, only_if={"DESCRIPTIONS": [True]})
+    DISCRIMINATOR = Setting(True)
+    BETA = Setting(5.0, least=0, only_if={"DISCRIMINATOR": [True]})
+    WARMUP_STEPS = Setting(100, least=0, only_if={"DISCRIMINATOR": [True]})  # 0 switches it off
     training_only = ("discriminator",)
 
-    def __init__(self, clip: Clip, cfg: Config, classes: Sequence[Category]) -> None:
-        super().__init__(clip, cfg, classes)
-        self.idapl, width = cfg.TRAINER.IDAPL, clip.text.width
-        self.learns_names = self.idapl.RESIDUALS
-        if self.idapl.RESIDUALS:
+    def __init__(self, clip: Clip, settings: Settings, classes: Sequence[Category]) -> None:
+        super().__init__(clip, settings, classes)
+        width = clip.text.width
+        self.learns_names = self.RESIDUALS
+        if self.RESIDUALS:
             self.residuals = small_normal(self.name_starts[-1], width)  # one a name token
-        if self.idapl.DISCRIMINATOR:
+        if self.DISCRIMINATOR:
             layers = OrderedDict(fc1=nn.Linear(width, 256), relu=nn.ReLU(), fc2=nn.Linear(256, 1))
             self.discriminator = nn.Sequential(layers)
 
     @classmethod
-    def reads_descriptions(cls, cfg: Config, training: bool) -> bool:
-        return training and cfg.TRAINER.IDAPL.DESCRIPTIONS
+    def reads_descriptions(cls, settings: Settings, training: bool) -> bool:
+        return training and cls.DESCRIPTIONS.within(settings)
 
     def name_vectors(self) -> Tensor:
-        if not self.idapl.RESIDUALS:
+        if not self.RESIDUALS:
             return self.original_names
-        return self.original_names.lerp(self.residuals, self.idapl.ALPHA)  # Eq. 3
+        return self.original_names.lerp(self.residuals, self.ALPHA)  # Eq. 3
 
-    def before_training(self) -> None:
+    def before_training(self, examples: Examples) -> None:
         """Fits the discriminator alone, to the original context and the original names."""
-        super().before_training()
-        if self.idapl.DISCRIMINATOR and self.idapl.WARMUP_STEPS:
+        super().before_training(examples)
+        if self.DISCRIMINATOR and self.WARMUP_STEPS:
             optimizer = torch.optim.Adam(self.discriminator.parameters(), lr=1e-3)
-            for _ in range(self.idapl.WARMUP_STEPS):
+            for _ in range(self.WARMUP_STEPS):
                 loss = self._disengagement(self.ctx.detach(), self.original_names)
                 loss.backward()
                 optimizer.step()
@@ -81,13 +80,13 @@ class IDAPL(ContextMethod):
 
     def regularisers(self, images: Tensor, texts: Tensor) -> Losses:
         losses = super().regularisers(images, texts)
-        if self.idapl.DESCRIPTIONS and any(category.descriptions for category in self.classes):
+        if self.DESCRIPTIONS and any(category.descriptions for category in self.classes):
             # For unit vectors, the mean over all sentences of ‖w − d‖² is 2 − 2 mean(w · d).
             distance = 2 - 2 * (texts * self.description_shares).sum()
-            losses["description"] = self.idapl.DESCRIPTION_WEIGHT * distance
-        if self.idapl.DISCRIMINATOR:
+            losses["description"] = self.DESCRIPTION_WEIGHT * distance
+        if self.DISCRIMINATOR:
             disengagement = self._disengagement(self.ctx, self.name_vectors())
-            losses["discriminator"] = self.idapl.BETA * disengagement
+            losses["discriminator"] = self.BETA * disengagement
         return losses
 
     def _disengagement(self, context: Tensor, names: Tensor) -> Tensor:
@@ -110,9 +109,10 @@ class IDAPL(ContextMethod):
 
 
 class CoOpIDAPL(IDAPL, CoOp):
-    settings = CoOp.settings | SETTINGS
+    """CoOp with IDAPL: the paper's main method."""
+
     reference_keys = CoOp.reference_keys | {r"lc_tokens\.\d+": "residuals"}
 
 
 class MaPLeIDAPL(IDAPL, MaPLe):
-    settings = MaPLe.settings | SETTINGS
+    """MaPLe with IDAPL. The discriminator sees the first layer's context."""

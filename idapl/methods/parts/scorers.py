@@ -3,13 +3,17 @@
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from idapl.backbone.restorable import Restorable
+
 
 def constant(tensor: Tensor) -> nn.Parameter:
     """A copy that moves with its module and learns nothing."""
     return nn.Parameter(tensor.detach().clone(), requires_grad=False)
 
 
-class LinearScorer(nn.Module):
+class LinearScorer(Restorable):
+    """features Wᵀ + b."""
+
     def __init__(self, weight: Tensor, bias: Tensor | None = None) -> None:
         super().__init__()
         self.weight = constant(weight)  # (classes, features)

@@ -1,0 +1,115 @@
+"""Which device a run works on, and how much memory it takes there."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import torch
+
+from idapl.config.tree import Config, flatten
+
+
+def device_of(cfg: Config) -> str:
+    """`cuda` if it is wanted and works, else `cpu`."""
+    return "cuda" if cfg.USE_CUDA and not _why_no_gpu() else "cpu"
+
+
+def precision_of(cfg: Config) -> str:
+    """MODEL.PRECISION, with `auto` decided."""
+    if cfg.MODEL.PRECISION != "auto":
+        return cfg.MODEL.PRECISION
+    full = any(key.endswith(".PREC") and value == "fp32" for key, value in flatten(cfg).items())
+    return "fp32" if full or device_of(cfg) == "cpu" else "fp16"
+
+
+def device_name(device: str) -> str:
+    """As results record it."""
+    if device == "cuda":
+        return torch.cuda.get_device_name()
+    return f"CPU, {torch.get_num_threads()} threads"
+
+
+def device_line(cfg: Config) -> tuple[str, bool]:
+    """The first line of a run, and whether all is well: it tells of a GPU that cannot be used."""
+    device = device_of(cfg)
+    line = f"Device: {device_name(device)}."
+    if device == "cpu" and cfg.USE_CUDA and _gpu_is_present():
+        return f"{line} A GPU is present but cannot be used: {_why_no_gpu()}.", False
+    return line, True
+
+
+@functools.cache
+def _why_no_gpu() -> str:
+    """Empty if CUDA works."""
+    if torch.cuda.is_available():
+        try:
+            torch.ones(1, device="cuda").item()
+        except RuntimeError as error:  # such as a card too old or too new for this build
+            return str(error).splitlines()[0]
+        return ""
+    if torch.backends.mps.is_available():
+        return "idapl runs on CUDA GPUs only"
+    if not torch.version.cuda:
+        return "this PyTorch was built without CUDA"
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return f"PyTorch finds none with CUDA_VISIBLE_DEVICES={visible!r}"
+    return f"this PyTorch needs a driver for CUDA {torch.version.cuda}"
+
+
+def _gpu_is_present() -> bool:
+    if torch.cuda.is_available() or torch.backends.mps.is_available():
+        return True
+    if not (program := shutil.which("nvidia-smi")):
+        return False
+    try:
+        answer = subprocess.run([program, "-L"], capture_output=True, timeout=10).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return False
+    return answer.startswith(b"GPU") or b"mismatch" in answer  # of the driver and its library
+
+
+class PeakMemory:
+    """The most memory in use from now on: on the GPU, or else in the whole process."""
+
+    def __init__(self, device: str) -> None:
+        self.on_gpu = device == "cuda"
+        self.earlier = 0.0  # a peak that could not be forgotten
+        if self.on_gpu:
+            torch.cuda.reset_peak_memory_stats()
+        elif not _forget_peak():
+            self.earlier = _process_peak_mib()
+
+    def mib(self) -> float | None:
+        """None if the system does not tell, or if an earlier run's peak hides this one's."""
+        peak = torch.cuda.max_memory_allocated() / 2**20 if self.on_gpu else _process_peak_mib()
+        return peak if peak > self.earlier else None
+
+
+def _forget_peak() -> bool:
+    """Only Linux can."""
+    if sys.platform != "linux":
+        return False
+    with contextlib.suppress(AttributeError):  # glibc keeps what earlier runs have freed
+        ctypes.CDLL(None).malloc_trim(0)
+    try:
+        Path("/proc/self/clear_refs").write_text("5")
+    except OSError:
+        return False
+    return True
+
+
+def _process_peak_mib() -> float:
+    if sys.platform == "linux":  # getrusage would also count the program that started this one
+        found = re.search(rb"VmHWM:\s*(\d+)", Path("/proc/self/status").read_bytes())
+        return int(found[1]) / 2**10 if found else 0.0
+    if sys.platform == "darwin":
+        import resource
+
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    return 0.0

@@ -1,0 +1,116 @@
+"""What a training or an evaluation came to."""
+
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict
+
+FORMAT = 2
+
+# Percentages. One that cannot be known, such as the recall of an untested class, is None.
+ClassResult = TypedDict(
+    "ClassResult",
+    {
+        "class": str,
+        "images": int,
+        "precision": float | None,
+        "recall": float | None,
+        "f1": float | None,
+        "AP": NotRequired[float | None],
+    },
+)
+
+
+class Results(dict[str, Any]):
+    """The content of `results.json`: a dictionary, whose main entries are attributes too.
+
+    Scores are percentages. They are None where there was nothing to test on.
+    """
+
+    @property
+    def accuracy(self) -> float | None:
+        """The share of images given their true class. Multi-label data has `mean_ap` instead."""
+        return self.get("accuracy")
+
+    @property
+    def mean_ap(self) -> float | None:
+        """The mean over classes of the average precision, under the key `mAP`."""
+        return self.get("mAP")
+
+    @property
+    def metric(self) -> str:
+        """The key of the main score: `mAP` for multi-label data, else `accuracy`."""
+        return "mAP" if "mAP" in self else "accuracy"
+
+    @property
+    def zero_shot(self) -> float | None:
+        """The main score of the untrained backbone on the same images."""
+        return self.get("zero_shot", {}).get(self.metric)
+
+    @property
+    def total(self) -> int:
+        """How many images were scored."""
+        return self.get("total", 0)
+
+    @property
+    def per_class(self) -> list[ClassResult]:
+        """A row for each class that was scored."""
+        return self.get("per_class", [])
+
+    @property
+    def training(self) -> dict[str, Any]:
+        """How the model was made: method, backbone, seed, shots, times and versions."""
+        return self.get("training", {})
+
+    @property
+    def folder(self) -> Path | None:
+        """Where these results were written."""
+        return Path(self["folder"]) if "folder" in self else None
+
+    def summary(self) -> str:
+        """The main score in a sentence, and whatever a reader should know about it."""
+        if "evaluation" not in self:
+            return "The model has not been tested."
+        about, score, baseline = self["evaluation"], self[self.metric], self.zero_shot
+        half = _HALVES.get(about["classes"], "")
+        beside = "" if baseline is None else f" (zero-shot CLIP {baseline:.1f}%)"
+        lines = [
+            f"{about['dataset']}, {self.total:,} {about['split']} images{half}: "
+            f"{self.metric} {score:.1f}%{beside}"
+        ]
+        if score < (baseline or 0) and self.training.get("examples"):
+            lines.append("This model ends below zero-shot CLIP on these images.")
+        return "\n".join(lines + self._caveats())
+
+    def log_block(self) -> str:
+        """In Dassl's words, which CoOp's parse_test_res.py looks for."""
+        forms = {"total": "{:,}", "correct": "{:,}"}
+        forms |= dict.fromkeys(("accuracy", "error_rate", "mAP", "micro_f1", "macro_f1"), "{:.1f}%")
+        lines = [
+            f"* {key.removesuffix('_rate')}: {form.format(self[key])}"
+            for key, form in forms.items()
+            if key in self
+        ]
+        return "\n".join(["=> result", *lines])
+
+    def _caveats(self) -> list[str]:
+        about, classes, lines = self["evaluation"], len(self.per_class), []
+        if about.get("unseen_classes") and about["classes"] == "all":
+            lines.append(f"{about['unseen_classes']} of the {classes} classes were not trained on.")
+        tested = [row for row in self.per_class if row["images"]]
+        if 0 < len(tested) < classes and self.metric == "mAP":
+            mean = sum(row["AP"] or 0 for row in tested) / len(tested)
+            lines.append(
+                f"As in the papers, mAP counts an untested class as 0. Over the {len(tested)} "
+                f"classes that have images, it is {mean:.1f}%."
+            )
+        elif len(tested) < classes:
+            lines.append(f"{classes - len(tested)} of the {classes} classes are untested.")
+        if about["split"] == "held-out":
+            lines.append("The data has no test part, so these images were held out from training.")
+        if about["official_split"] is False:
+            lines.append(
+                "This is not the official split: do not compare it with published figures."
+            )
+        return lines
+
+
+_HALVES = {"base": " of the base classes", "new": " of the novel classes"}

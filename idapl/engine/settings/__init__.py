@@ -1,0 +1,1 @@
+"""From recipes, files and a command line to the settings in effect."""

@@ -1,0 +1,46 @@
+"""Tells, before a long training on a CPU, how long it will take."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from torch import Tensor
+
+from idapl.engine.training.feed import ImageFeed
+
+LONG = 120  # seconds
+QUICK_VIEWS = 4
+_FEW_STEPS = 20  # so few that timing one of them first would be felt
+
+
+def forecast(feed: ImageFeed, epochs: range, differentiate: Callable[[Any, Tensor], Any]) -> str:
+    """Empty for a short run. It times a few images, and a step that updates nothing."""
+    steps = len(epochs) * feed.steps
+    if steps <= _FEW_STEPS:
+        return ""
+    batch, per_image = feed.first_batch(epochs[0])
+    for _ in range(2):  # the first call also prepares texts and weights
+        began = time.monotonic()
+        differentiate(*batch)
+    stepping = steps * (time.monotonic() - began)
+
+    def seconds(views: int) -> float:
+        images = min(views, len(epochs)) * len(feed.targets) if views else steps * feed.batch_size
+        return stepping + images * per_image
+
+    total, quick = seconds(feed.views or 0), seconds(QUICK_VIEWS)
+    if total < LONG:
+        return ""
+    line = f"On this CPU, training will take about {_spoken(total)}."
+    if feed.storable and not feed.views and quick < total:
+        line += (
+            f" DATALOADER.VIEWS {QUICK_VIEWS} is a quick mode (about {_spoken(quick)}): it reuses "
+            f"{QUICK_VIEWS} views of each image, where the papers draw a fresh one every epoch."
+        )
+    return line
+
+
+def _spoken(seconds: float) -> str:
+    if seconds < 90:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"

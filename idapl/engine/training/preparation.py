@@ -1,0 +1,44 @@
+"""The data as a method is trained on it, and the checks that come before any work."""
+
+import dataclasses
+
+from idapl.backbone.clip import Clip
+from idapl.config.tree import Config, flatten
+from idapl.data.dataset import Dataset
+from idapl.data.descriptions import renamed
+from idapl.data.sources import with_descriptions
+from idapl.engine.evaluation.fairness import for_choosing, require_validation
+from idapl.errors import IdaplError
+from idapl.methods.registry import method_named
+
+
+def as_trained(dataset: Dataset, cfg: Config, clip: Clip) -> Dataset:
+    """The classes that have training images, with their descriptions and training names.
+
+    Its validation part holds only images that will choose something, and that may.
+    """
+    method, settings = method_named(cfg.TRAINER.NAME), flatten(cfg)
+    present = sorted({label for sample in dataset.train for label in sample.labels})
+    if not dataset.multi_label and 0 < len(present) < len(dataset.classes):
+        dataset = dataset.only(present)
+    if method.learns(settings):
+        if not (dataset.train or dataset.captions):
+            raise IdaplError(f"{dataset.name} has no training images; it serves evaluation only.")
+        if len(dataset.classes) < 2:
+            raise IdaplError(f"Training needs two classes or more; {dataset.name} has one.")
+
+    chooses_epoch = cfg.TEST.FINAL_MODEL == "best_val" and method.takes_steps(settings)
+    if chooses_epoch or method.reads_validation:
+        dataset = for_choosing(dataset)
+    else:
+        dataset = dataclasses.replace(dataset, val=())
+    if chooses_epoch:
+        require_validation(dataset)
+
+    if method.reads_descriptions(settings, training=True):
+        dataset = with_descriptions(dataset, cfg, clip.text.readable)
+        if not any(category.descriptions for category in dataset.classes):
+            dataset = dataset.noting("No descriptions were given: training without that loss.")
+    elif cfg.DATASET.DESCRIPTIONS:
+        dataset = dataset.noting(f"With these settings, {cfg.TRAINER.NAME} reads no descriptions.")
+    return renamed(dataset, cfg.DATASET.NAMES) if cfg.DATASET.NAMES else dataset

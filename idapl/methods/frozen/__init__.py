@@ -1,0 +1,1 @@
+"""Methods on frozen features, which run on every backbone."""

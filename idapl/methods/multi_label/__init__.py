@@ -1,0 +1,1 @@
+"""Methods that tag an image with any number of classes."""

@@ -1,0 +1,1 @@
+"""Scorers, heads and gates that any method may use."""

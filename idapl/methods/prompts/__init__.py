@@ -1,0 +1,1 @@
+"""Methods that learn prompts and give an image one class."""
