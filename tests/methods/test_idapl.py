@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from idapl import IdaplError
 from idapl.categories import Category
-from tests.support import NAMES, TINY_VIT, examples, method_on, random_clip
+from tests.support import NAMES, TINY_VIT, examples, method_on, quick, random_clip
 
 SENTENCES = [("A fox is red.", "It has a bushy tail.", "It is sly."), (), ("A yak is shaggy.",)]
 DESCRIBED = [
@@ -113,9 +113,7 @@ def test_impossible_pairs_are_refused(vit, resnet, name):
     with pytest.raises(IdaplError, match="a plain ViT"):
         method_on(name, resnet)
     with pytest.raises(IdaplError, match="depth 9 exceeds"):
-        method_on(
-            name, vit, TRAINER__MAPLE__PROMPT_DEPTH=9, TRAINER__PROMPTSRC__PROMPT_DEPTH_TEXT=9
-        )
+        method_on(name, vit, **{key: 9 for key in quick(vit, name) if "DEPTH" in key})
 
 
 def test_promptsrc_ends_with_its_gaussian_average(vit):

@@ -109,7 +109,9 @@ def test_the_scripts_run_in_an_unedited_checkout(checkout, data, tmp_path, vit, 
     variables = {"DATA": data, "OUTPUT": tmp_path, "TRAINER": trainer, "COOP_DIR": checkout}
     for script in ("train", "test"):
         command = "bash", REPO / f"scripts/base2new_{script}.sh", "dtd", 1
-        log = call(*command, *words(quick(vit, trainer, TRAINER__IDAPL__DESCRIPTION_WEIGHT=2)), **variables)
+        log = call(
+            *command, *words(quick(vit, trainer, TRAINER__IDAPL__DESCRIPTION_WEIGHT=2)), **variables
+        )
     assert "System info" in log  # printed by the checkout's train.py
     assert re.search(r"base [\d.]+  novel [\d.]+  H [\d.]+", log)
     for part, flags in (("train_base", []), ("test_new", ["--test-log"])):
@@ -172,9 +174,7 @@ def test_a_data_set_of_the_users_own(photos, tmp_path, vit):
 
 def test_what_dassl_would_get_wrong_is_refused(data, tmp_path, vit):
     command = launched(folder("COOP_DIR"))
-    untrained = arguments(
-        "CoOpIDAPL", data, tmp_path / "a", quick(vit, "CoOpIDAPL"), "--eval-only"
-    )
+    untrained = arguments("CoOpIDAPL", data, tmp_path / "a", quick(vit, "CoOpIDAPL"), "--eval-only")
     assert "give --model-dir" in call(*command, *untrained, fails=True)
     sampled = arguments("CoOpIDAPL", data, tmp_path / "a", {"DATALOADER.K_TRANSFORMS": 2})
     assert "does not support DATALOADER.K_TRANSFORMS" in call(*command, *sampled, fails=True)
