@@ -19,6 +19,11 @@ def checked(architecture: Architecture, name: str) -> Architecture:
     vision = architecture.get("vision_cfg")
     if not vision or not text_settings(architecture) or "genlip_cfg" in architecture:
         raise IdaplError(f"{name} does not pair an image tower with a text tower.")
+    poolings = vision.get("pool_type"), text_settings(architecture).get("pool_type")
+    if "embed_dim" not in architecture or (
+        "none" in poolings and not vision.get("attentional_pool")
+    ):
+        raise IdaplError(f"{name} does not give each image and text one feature of a stated width.")
     if vision.get("timm_model_name") and vision.get("attentional_pool"):
         raise IdaplError(f"{name} pools images outside its image tower, which is not supported.")
     size = vision.get("image_size")

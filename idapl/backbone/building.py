@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+import open_clip
 import torch
 from open_clip.mammut_model import _build_multimodal_decoder_tower
 from open_clip.model import _build_text_tower, _build_vision_tower
@@ -30,6 +31,8 @@ def empty_text_tower(architecture: Architecture) -> Any:
     """open_clip's text tower, with parameters that have shapes and no values."""
     if "text_cfg" in architecture:
         build, settings = _build_text_tower, architecture["text_cfg"]
+        if not architecture.get("custom_text"):  # open_clip's plain CLIP class ignores this mask
+            settings = settings | {"use_pad_mask": False}
     else:
         build, settings = _build_multimodal_decoder_tower, architecture["multimodal_cfg"]
     if encoder := settings.get("hf_model_name"):
@@ -73,7 +76,13 @@ def _check_encoder(name: str) -> None:
 def _without_initialisation() -> Iterator[None]:
     # A tower may be built in the midst of a seeded step, whose random numbers must not move.
     with torch.random.fork_rng(devices=[]), _Uninitialised():
-        yield
+        try:
+            yield
+        except (AssertionError, RuntimeError, TypeError, ValueError) as error:
+            raise IdaplError(
+                f"open_clip {open_clip.__version__} cannot build this backbone from its "
+                f"configuration: {hub.first_line(error) or type(error).__name__}"
+            ) from error
 
 
 class _Uninitialised(TorchFunctionMode):

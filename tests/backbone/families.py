@@ -102,6 +102,7 @@ OTHER_TEXT = {
     "roberta": pair(VIT, {"hf_pooler_type": "mean_pooler"}),
     "nllb": pair(SIGLIP_VIT, {"hf_pooler_type": "cls_pooler", "hf_proj_type": "linear"}),
     "modern": pair(VIT, PIECES | {"text_arch": "modern", "pool_type": "eos", "eos_id": 1}),
+    "modern mammut": mammut(text_arch="modern"),
 }
 FAMILIES = OWN_TEXT | OTHER_TEXT
 ENCODERS = {

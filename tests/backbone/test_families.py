@@ -1,5 +1,6 @@
 """Every family of tower against open_clip's own forward pass."""
 
+import copy
 import functools
 
 import pytest
@@ -11,7 +12,9 @@ from torch.nn import functional as F
 from idapl.backbone import packing, text
 from idapl.backbone.block import Block
 from idapl.backbone.clip import Clip
+from idapl.backbone.encoders import Dense
 from idapl.backbone.image import CELLS, POOLED, SiglipTransformer
+from idapl.backbone.linear import FrozenLinear
 from idapl.backbone.packing import slot
 from tests.backbone import families
 from tests.backbone.families import FAMILIES, OWN_TEXT
@@ -187,6 +190,20 @@ def test_a_lower_precision_takes_effect_and_stays_close(saved, family):
         assert coarse.dtype == torch.float32
         assert not coarse.equal(fine)
         assert torch.cosine_similarity(fine, coarse, dim=-1).min() > 0.99
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("family", ["siglip", "eva", "convnext", "coca"])
+def test_a_copy_of_a_tower_returns_to_fp32_and_exports(saved, family):
+    exact, rough = ours(saved(family)), ours(saved(family), "bf16")
+    module, x = copy.deepcopy(Dense(rough)).float(), pixels(exact)
+    for layer in module.modules():
+        if isinstance(layer, FrozenLinear):
+            layer.portable = True
+    exported = torch.export.export(module, (x,)).module()
+    close(exported(x), module(x))
+    assert not module(x).equal(Dense(rough)(x))
+    assert torch.cosine_similarity(module(x), Dense(exact)(x), dim=-1).min() > 0.999
 
 
 def test_siglip_has_the_fast_blocks_and_takes_other_sizes(saved):

@@ -142,6 +142,22 @@ def test_the_image_fingerprint_covers_settings_that_no_tensor_shows(vit, tmp_pat
     assert fresh(folder).image_fingerprint != fresh(vit).image_fingerprint
 
 
+@pytest.mark.parametrize(
+    ("vision", "cause"),
+    [
+        ({"novelty": 1}, "cannot build.*novelty"),
+        ({"timm_model_name": "no_such_trunk"}, "cannot build.*no_such_trunk"),
+        ({"image_size": [32, 64]}, "must be square"),
+        ({"pool_type": "none"}, "one feature"),
+    ],
+)
+def test_a_configuration_that_cannot_work_is_explained(tmp_path, vision, cause):
+    config = {"model_cfg": TINY_VIT | {"vision_cfg": TINY_VIT["vision_cfg"] | vision}}
+    (tmp_path / "open_clip_config.json").write_text(json.dumps(config))
+    with pytest.raises(IdaplError, match=cause):
+        fresh(tmp_path)
+
+
 def test_a_bare_file_takes_what_all_tags_agree_on_or_is_refused(tmp_path):
     (file := tmp_path / "tuned.pt").touch()
     with pytest.raises(IdaplError, match=f"ViT-B-32:openai:{file}.*ViT-B-32:gelu:{file}"):
