@@ -2,11 +2,9 @@
 
 import csv
 import json
-import os
 import sys
 from argparse import Namespace
 from collections.abc import Container, Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 from idapl import api
@@ -14,6 +12,7 @@ from idapl.categories import normalised
 from idapl.classifier import Prediction
 from idapl.data.captions.files import CLASS_SUFFIXES, read_classes
 from idapl.errors import IdaplError
+from idapl.support.arguments import as_path
 from idapl.support.escaping import printable, spreadsheet_text
 from idapl.support.wording import listed
 
@@ -50,8 +49,8 @@ def predict(options: Namespace) -> int:
 def _class_names(words: list[str], trained: Container[str]) -> list[str]:
     """From one file, or from the arguments."""
     if len(words) == 1 and normalised(words[0]) not in trained:
-        file = Path(os.path.expanduser(words[0]))  # noqa: PTH111
-        if file.suffix.casefold() in CLASS_SUFFIXES or os.path.isfile(file):  # noqa: PTH113
+        file = as_path(words[0], "classes")
+        if file.suffix.casefold() in CLASS_SUFFIXES or file.is_file():
             return [category.name for category in read_classes(file)]
     return [name for word in words for name in _split_at_commas(word, trained)]
 

@@ -12,7 +12,7 @@ from torch import Tensor
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms import functional as TF
 
-from idapl.data.decoding import displayed, open_image  # noqa: F401
+from idapl.data.decoding import open_image
 
 _SHRUNK = 0.75  # with margins, the least share of its length that a side keeps
 

@@ -1,10 +1,11 @@
 """Shows a user what was understood of their data."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from idapl.data.dataset import Dataset
+from idapl.data.dataset import Caption, Dataset, Sample
 from idapl.support.escaping import printable
 from idapl.support.wording import counted
 
@@ -15,7 +16,7 @@ _EXTREMES = 10
 def overview(dataset: Dataset) -> str:
     """Each class with its counts in each part, and then the data set's notes."""
     test = "held out" if dataset.held_out else "val, as test" if dataset.val_as_test else "test"
-    columns = {
+    columns: dict[str, Sequence[Sample | Caption]] = {
         "captions": dataset.captions,
         "train": dataset.train,
         "val": () if dataset.val_as_test else dataset.val,

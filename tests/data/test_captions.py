@@ -105,3 +105,43 @@ def test_captions_are_encoded_once_in_bounded_memory(vit, monkeypatch):
     monkeypatch.setattr(clip.text, "states", None)
     assert torch.cat([batch.states for batch in captions.batches(texts, 7)]).equal(first)
     assert 0 < sum(states.nbytes for states in captions.at_hand.values()) <= 5000
+    assert captions.seconds > 0
+
+
+def test_words_that_the_tower_never_reads_give_no_label(tmp_path):
+    empty = Dataset("d", [Category.named("dog"), Category.named("cat")], multi_label=True)
+    (file := tmp_path / "c.txt").write_text("a dog that chases a cat\nfar away sits a cat\na cat")
+    dataset = with_captions(empty, file, [[], []], readable=lambda text: text[:10])
+    assert dataset.captions[:2] == [("a dog that chases a cat", (0,)), ("a cat", (1,))]
+    assert "beginning of 2 captions" in dataset.notes[1]
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.txt", "cat\r\n\r\nsea lion, wild\u200b\n"),
+        ("a.csv", 'cat\n"sea lion, wild"'),
+        ("a.csv", 'cat,"sea lion, wild"'),
+        ("a.csv", "id;Name\n0;cat\n;\n1;sea lion, wild"),
+        ("a.json", '["cat", "sea lion, wild"]'),
+    ],
+)
+def test_every_form_of_a_class_list(tmp_path, name, text):
+    (tmp_path / name).write_bytes(text.encode())
+    assert [c.name for c in read_classes(tmp_path / name)] == ["cat", "sea lion, wild"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.txt", "cat, dog, yak", "one class name a line"),
+        ("a.txt", "0 cat\n1 dog", "without numbers"),
+        ("a.txt", "- cat\n- dog", "without numbers"),
+        ("a.csv", "0,cat\n1,dog", "line 1: several columns"),
+        ("a.json", '{"0": "cat"}', "a list of names"),
+    ],
+)
+def test_a_doubtful_class_list_is_refused(tmp_path, name, text, message):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(IdaplError, match=message):
+        read_classes(tmp_path / name)

@@ -3,14 +3,18 @@
 import dataclasses
 import random
 import shutil
+import struct
+import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
+import open_clip
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 from torchvision import transforms as T
 
 from idapl import IdaplError
@@ -18,7 +22,7 @@ from idapl.backbone.clip import load_clip
 from idapl.backbone.encoders import Pooled
 from idapl.data import images
 from idapl.data.decoding import open_image
-from idapl.data.image_reader import ImageReader
+from idapl.data.image_reader import ImageReader, content_digest
 from idapl.data.images import Preprocessing
 from tests.support import picture
 
@@ -191,3 +195,104 @@ def test_every_exif_orientation(tmp_path, orientation):
     picture(0).save(tmp_path / "a.jpg", exif=exif)
     expected = ImageOps.exif_transpose(Image.open(tmp_path / "a.jpg"))
     np.testing.assert_array_equal(open_image(tmp_path / "a.jpg", True), expected)
+
+
+@given(st.integers(1, 200), st.integers(1, 200))
+def test_padding_is_open_clips_longest_mode(width, height):
+    image, ours = picture(0, size=(width, height)), dataclasses.replace(PLAIN, pad=True)
+    theirs = open_clip.image_transform(32, False, PLAIN.mean, PLAIN.std, resize_mode="longest")
+    torch.testing.assert_close(
+        ours.normalised(ours.cropped(image)), theirs(image), atol=1e-6, rtol=0
+    )
+
+
+@pytest.mark.parametrize("pad", [False, True])
+def test_margins_vary_the_view_and_lose_no_corner(pad):
+    corners = np.array([[(255, 0, 0), (0, 255, 0)], [(0, 0, 255), (255, 255, 0)]], np.uint8)
+    pixels = np.full((100, 300, 3), 255, np.uint8)
+    for row, rows in enumerate((slice(10), slice(-10, None))):
+        for column, columns in enumerate((slice(10), slice(-10, None))):
+            pixels[rows, columns] = corners[row, column]
+    framing = Preprocessing(96, "nearest", PLAIN.mean, PLAIN.std, pad=pad, margins=True)
+    views = [framing.cropped(Image.fromarray(pixels), random.Random(n)).numpy() for n in range(30)]
+    assert len({view.tobytes() for view in views}) == 30
+    assert all((view == c).all(-1).any() for view in views for c in corners.reshape(4, 3))
+
+
+def test_a_heic_photo_is_read_upright():
+    """The file stores red left of blue, and says to turn it clockwise."""
+    image = open_image(Path(__file__).with_name("sideways.heic"), True)
+    assert image.size == (64, 96)
+    halves = [image.getpixel((32, y)) for y in (10, 86)]
+    np.testing.assert_allclose(halves, [(200, 30, 30), (30, 30, 200)], atol=4)
+
+
+def swapped_profile():
+    """sRGB with its red and blue primaries exchanged."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    return profile.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "P"])
+def test_a_colour_profile_is_applied_when_asked(tmp_path, mode):
+    image = Image.new("RGB", (8, 8), (204, 102, 51)).convert(mode)
+    image.save(tmp_path / "a.png", icc_profile=swapped_profile())
+    image.save(tmp_path / "damaged.png", icc_profile=b"nonsense")
+    managed = dataclasses.replace(PLAIN, colour_profiles=True)
+    assert PLAIN.opened(tmp_path / "a.png", True).getpixel((0, 0)) == (204, 102, 51)
+    assert managed.opened(tmp_path / "damaged.png", True).getpixel((0, 0)) == (204, 102, 51)
+    for source in (tmp_path / "a.png", Image.open(tmp_path / "a.png")):
+        np.testing.assert_allclose(
+            managed.opened(source, True).getpixel((0, 0)), (51, 102, 204), 0, 1
+        )
+
+
+def test_files_with_one_digest_and_two_profiles_share_no_features(vit, tmp_path):
+    picture(0).save(tmp_path / "a.png")
+    picture(0).save(tmp_path / "b.png", icc_profile=swapped_profile())
+    assert content_digest(tmp_path / "a.png", True) == content_digest(tmp_path / "b.png", True)
+    clip, managed = load_clip(vit, "cpu", "fp32"), dataclasses.replace(PLAIN, colour_profiles=True)
+    reader = ImageReader(clip, Pooled(clip), managed, as_displayed=True)
+    first, second = (next(reader.batches([tmp_path / name], 1)) for name in ("a.png", "b.png"))
+    assert not first.equal(second)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tif", "a.pgm"])
+def test_a_bit_depth_scales_16_bit_files_and_refuses_brighter_ones(tmp_path, name):
+    grey = picture(0).convert("L")
+    Image.fromarray(np.asarray(grey).astype(np.uint16) * 16).save(tmp_path / name)
+    opened = dataclasses.replace(PLAIN, bit_depth=12).opened(tmp_path / name, True)
+    assert opened.tobytes() == grey.convert("RGB").tobytes()
+    with pytest.raises(IdaplError, match=f"{name}: .*10-bit.*INPUT.BIT_DEPTH 12"):
+        dataclasses.replace(PLAIN, bit_depth=10).opened(tmp_path / name, True)
+
+
+@pytest.mark.parametrize("progressive", [False, True])
+def test_a_jpeg_may_lack_its_end_marker_but_not_its_pixels(tmp_path, progressive):
+    picture(0, size=(90, 70)).save(whole := tmp_path / "whole.jpg", progressive=progressive)
+    content = whole.read_bytes()
+    (tmp_path / "open.jpg").write_bytes(content[:-2])
+    assert open_image(tmp_path / "open.jpg", True).tobytes() == Image.open(whole).tobytes()
+    (tmp_path / "cut.jpg").write_bytes(content[:-200])
+    with pytest.raises(IdaplError, match="cut.jpg: .*truncated"):
+        open_image(tmp_path / "cut.jpg", True)
+
+
+@pytest.mark.parametrize("error", [RuntimeError("no planes"), struct.error("short"), KeyError()])
+def test_any_decoders_exception_names_the_file(tmp_path, monkeypatch, error):
+    def fail(_):
+        raise error
+
+    picture(0).save(tmp_path / "a.png")
+    monkeypatch.setattr("PIL.ImageFile.ImageFile.load", fail)
+    with pytest.raises(IdaplError, match="a.png: [a-zK]"):
+        open_image(tmp_path / "a.png", True)
+
+
+def test_a_readers_seconds_leave_out_the_callers_work(vit, paths):
+    clip = load_clip(vit, "cpu", "fp32")
+    reader = ImageReader(clip, Pooled(clip), PLAIN, as_displayed=False)
+    start = time.perf_counter()
+    for _ in reader.batches(paths[:4], 2):
+        time.sleep(0.05)
+    assert 0 < reader.seconds <= time.perf_counter() - start - 0.1

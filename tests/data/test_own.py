@@ -1,28 +1,28 @@
-"""Users' folders, tables and description files, as people really have them."""
+"""Users' folders and description files, as people really have them."""
 
 import json
+import os
 import shutil
 import unicodedata
 
+import numpy as np
 import pytest
 from PIL import Image
 
 from idapl import IdaplError
+from idapl.categories import Category
+from idapl.data.dataset import Dataset, Sample
 from idapl.data.descriptions import described, renamed
-from idapl.data.image_reader import content_digest
+from idapl.data.overview import overview
 from idapl.data.own.assembly import load_own
-from tests.support import NAMES, draw, draw_folder, draw_table, same_tensors, train
+from idapl.data.own.entries import Options
+from tests.data.support import content
+from tests.support import NAMES, draw, draw_folder, picture, same_tensors, train
 
 
 @pytest.fixture
 def folder(photos, tmp_path):
     return shutil.copytree(photos, tmp_path / "copy")
-
-
-def content(dataset):
-    parts = dataset.train, dataset.val, dataset.test
-    images = [[(content_digest(s.path, True), s.labels) for s in part] for part in parts]
-    return [category.key for category in dataset.classes], images
 
 
 def test_a_fifth_of_each_class_is_held_out(folder):
@@ -80,62 +80,6 @@ def test_faults_are_named_before_anything_is_written(folder, tmp_path, vit, spoi
     assert not (tmp_path / "run").exists()
 
 
-TABLES = {
-    "plain": lambda text: text,
-    "byte order mark": lambda text: "\ufeff" + text,
-    "semicolons": lambda text: text.replace(",", ";"),
-    "tabs": lambda text: text.replace(",", "\t"),
-    "CRLF": lambda text: text.replace("\n", "\r\n"),
-    "header case": lambda text: text.replace("path,label", " Path , LABEL"),
-    "blank rows": lambda text: text.replace("\n", "\n,\n\n"),
-    "title row": lambda text: "My animals, 2026\n\n" + text,
-    "backslashes": lambda text: text.replace("/", "\\"),
-    "label spelling": lambda text: text.replace(",red_fox", ",Red Fox", 3),
-    "other columns": lambda text: text.replace(",", ',"a, note",').replace('"a, note"', "note", 1),
-    "reversed": lambda text: "\n".join([text.split()[0], *text.splitlines()[:0:-1]]),
-}
-
-
-def table_of(folder):
-    rows = (f"{p.parent.name}/{p.name},{p.parent.name}\n" for p in sorted(folder.glob("*/*")))
-    return "path,label\n" + "".join(rows)
-
-
-@pytest.mark.parametrize("form", TABLES)
-def test_every_form_of_a_table_reads_as_the_folder(photos, folder, form):
-    (folder / "t.csv").write_bytes(TABLES[form](table_of(folder)).encode())
-    assert content(load_own(folder / "t.csv", False)) == content(load_own(photos, False))
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        (b"a,b\nyak/0.png,yak", "no header row"),
-        (b"path,label\nyak/0.png,yak\nyak/77.png,yak", "line 3: there is no image"),
-        (b"path,label\nyak/0.png,", "no image has a label"),
-        (b"path,label\nyak/0.png,yak, wild", "line 2: more cells"),
-        (b'path,label\nyak/0.png,"yak\nyak/1.png,yak', "line 2: a quote is never closed"),
-        (b'path,label\nyak/0.png,"yak\nyak/1.png,yak"', "line 2: a cell spans lines"),
-        (b"path,label,class\nyak/0.png,yak,1", "two columns"),
-        (b"path,label,split\nyak/0.png,yak,dev", "line 2: the split"),
-        (b"path,labels\nyak/0.png,yak;fox", "line 2: .*one label"),
-        (b"path,label\nyak/0.png,caf\xe9", "not UTF-8"),
-    ],
-)
-def test_an_ambiguous_table_is_refused_with_its_line(folder, text, message):
-    (folder / "t.csv").write_bytes(text)
-    with pytest.raises(IdaplError, match=f"t.csv.*{message}"):
-        load_own(folder / "t.csv", False)
-
-
-def test_a_multi_label_table(tmp_path):
-    dataset = load_own(draw_table(tmp_path, 8), None)
-    labels = {s.path.stem: s.labels for s in (*dataset.train, *dataset.test)}
-    assert (dataset.multi_label, labels["0"], labels["5"]) == (True, (), (0, 2))
-    with pytest.raises(IdaplError, match="labels.csv, line 6: 'yak' is not one of the classes"):
-        load_own(tmp_path / "labels.csv", True, dataset.classes[:2])
-
-
 def test_descriptions_match_loosely_and_strays_are_reported(photos, tmp_path):
     file = tmp_path / "d.json"
     file.write_text(
@@ -172,3 +116,83 @@ def test_renaming_keeps_identities(photos, tmp_path):
         classes = renamed(dataset, str(source)).classes
         assert [c.name for c in classes] == names
         assert [c.identity for c in classes] == [c.identity for c in dataset.classes]
+
+
+def test_two_classes_cannot_be_given_one_name(photos, tmp_path):
+    (file := tmp_path / "n.json").write_text('{"yak": "Red Fox"}')
+    with pytest.raises(IdaplError, match="'red_fox' and 'yak' would both be called"):
+        renamed(load_own(photos, False), str(file))
+    namesakes = Dataset("d", [Category("imagenet", key, "missile") for key in ("n1", "n2")])
+    file.write_text('{"missile": "rocket"}')
+    assert [c.name for c in renamed(namesakes, str(file)).classes] == ["rocket"] * 2
+
+
+def test_cut_descriptions_are_named(photos, tmp_path):
+    (file := tmp_path / "d.json").write_text(
+        '{"yak": ["Short.", "Far too long."], "red fox": "Red."}'
+    )
+    notes = described(load_own(photos, False), file, readable=lambda text: text[:8]).notes
+    assert "beginning of 1 description, of 'yak'." in notes[-1]
+
+
+def test_bad_images_are_listed_at_once_or_skipped(photos, folder):
+    for name in ("yak/empty.jpg", "red_fox/a.avif"):
+        (folder / name).touch()
+    with pytest.raises(IdaplError, match="(?s)2 images.*a.avif.*empty.jpg.*--skip-unreadable"):
+        load_own(folder, False)
+    dataset = load_own(folder, False, options=Options(skip_unreadable=True))
+    assert content(dataset) == content(load_own(photos, False))
+    assert all(word in overview(dataset) for word in ("Skipped 2", "a.avif", "empty.jpg"))
+
+
+def test_ten_bit_files_make_the_same_data_set_as_eight_bit_ones(photos, tmp_path):
+    for path in photos.glob("*/*"):
+        grey = np.array(Image.open(path).convert("L"))
+        for name, pixels in (("8", grey), ("10", grey.astype(np.uint16) * 4)):
+            (tmp_path / name / path.parent.name).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(pixels).save(tmp_path / name / path.relative_to(photos))
+    eight, ten = (load_own(tmp_path / name, False) for name in ("8", "10"))
+    assert (ten.bit_depth, content(ten)) == (10, content(eight))
+
+
+def test_each_image_is_decoded_once(folder, monkeypatch):
+    opened, original = [], Image.open
+    monkeypatch.setattr(Image, "open", lambda path: opened.append(path) or original(path))
+    content(load_own(folder, False))
+    assert sorted(opened) == sorted(folder.glob("*/*"))
+
+
+def test_the_overview_shows_counts_and_all_that_was_changed(folder):
+    draw(folder / "YAK/more.png")
+    draw(folder / "red-fox/only.png")
+    shutil.copy(folder / "yak/0.png", folder / "yak/again.png")
+    picture(1).save(folder / "yak/pages.tif", save_all=True, append_images=[picture(2)])
+    (folder / "read\x1bme.txt").touch()
+    text = overview(load_own(folder, False))
+    rows = [line.split() for line in text.splitlines()]
+    assert all(
+        row in rows for row in (["YAK", "9", "3"], ["red-fox", "1", "0"], ["(all)", "26", "7"])
+    )
+    for phrase in ("YAK = yak", "again.png", "pages.tif", "read\\x1bme", "'red_fox', 'red-fox'"):
+        assert phrase in text
+
+
+def test_the_overview_of_thousands_of_classes_is_short(tmp_path):
+    samples = [Sample(tmp_path, (n,)) for n in range(3000) if n != 77]
+    text = overview(Dataset("d", [Category.named(f"c{n}") for n in range(3000)], samples))
+    assert len(text.splitlines()) < 30
+    assert ["c77", "0"] in [line.split() for line in text.splitlines()]
+
+
+def test_odd_names_and_links_cause_no_traceback(photos, folder):
+    (folder / "yak/itself").symlink_to("itself")
+    (folder / "yak/up").symlink_to(folder.parent)
+    (folder / "yak/0.png").rename(folder / "yak" / os.fsdecode(b"caf\xe9"))
+    (folder / os.fsdecode(b"r\xe9sum\xe9.txt")).touch()
+    folder = folder.rename(folder.with_name(os.fsdecode(b"donn\xe9es")))
+    dataset = load_own(folder, False)
+    assert content(dataset) == content(load_own(photos, False))
+    assert b"Passed over 2 files" in overview(dataset).encode()
+    (folder / "yak").rename(folder / os.fsdecode(b"caf\xe9"))
+    with pytest.raises(IdaplError, match="caf.* is not UTF-8 text. Rename"):
+        load_own(folder, False)

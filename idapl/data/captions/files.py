@@ -57,7 +57,7 @@ def read_synonyms(path: Path, classes: Sequence[Category] | None = None) -> list
     for origin, line in _lines(path):
         if line.startswith("{") != line.endswith("}"):
             raise IdaplError(f"{origin}: unmatched brace.")
-        parts = (part.strip(" \t'\"‘’“”") for part in re.split("[,;\t]", line.strip("{}")))
+        parts = (part.strip(" \t'\"‘’“”") for part in re.split("[,;|\t]", line.strip("{}")))
         if row := [part for part in parts if part]:
             terms.append(row)
             origins.append(origin)

@@ -1,6 +1,7 @@
 """From a folder or a table to a data set."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from idapl.support.wording import counted, listed
 
 MULTI_LABEL_HINT = "For several labels an image, use --method TaIDPT."
 _DEFAULTS = Options()
+_DECORATION = re.compile(r"</?\w+>|&\w+;?|\x1b\[[\d;]*m|[\x00 *`'\".,-]")  # markup, punctuation
 _SHOWN = 20  # unreadable images that a message names
 _BLACK = 16  # where 12-bit values end, if they are read as 16-bit ones
 
@@ -135,6 +137,11 @@ def _note_spellings(entries: list[Entry], notes: list[str]) -> None:
         spellings.setdefault(category.key, set()).add(category.name)
     if merged := sorted(" = ".join(sorted(s)) for s in spellings.values() if len(s) > 1):
         notes.append(f"Merged the spellings {listed(merged)}.")
+    letters: dict[str, list[str]] = {}
+    for key in sorted(spellings):
+        letters.setdefault(_DECORATION.sub("", key), []).append(min(spellings[key]))
+    if alike := [name for names in letters.values() if len(names) > 1 for name in names]:
+        notes.append(f"Kept as separate classes, although their names are alike: {listed(alike)}.")
 
 
 def _distinct(

@@ -104,9 +104,10 @@ def _unwrapped(folder: _Folder) -> _Folder:
         return folder
     [inner] = folder.folders
     repeats = inner.folders and normalised(inner.name) == normalised(folder.name)
-    is_part = inner.name.casefold() in PART_NAMES
-    if repeats or (not is_part and (inner.tables or _are_parts(inner.folders))):
-        return _unwrapped(inner)
+    deepest = _unwrapped(inner)
+    holds_data = deepest.tables or _are_parts(deepest.folders)
+    if repeats or (holds_data and inner.name.casefold() not in PART_NAMES):
+        return deepest
     return folder
 
 
@@ -139,7 +140,8 @@ def _lone_part(parent: _Folder) -> list[tuple[_Folder, str]]:
     """A class may be called "train". Only a part has its labels inside it."""
     for folder in parent.folders:
         mention = part_in(folder.name)
-        if not mention or not (folder.tables or folder.size() > 2 * len(folder.images)):
+        has_labels_inside = folder.tables or folder.size() > 2 * len(folder.images)
+        if not mention or not has_labels_inside or _are_parts(folder.folders):
             continue
         others = [other.name for other in parent.folders if other is not folder and other.size()]
         if not others:
@@ -155,7 +157,7 @@ def _lone_part(parent: _Folder) -> list[tuple[_Folder, str]]:
 
 def _table_in(folder: _Folder, options: Options) -> Path | None:
     """Beside class folders, a table without labels is only a table of something else."""
-    tables = [t for t in folder.tables if not folder.folders or has_labels(t, options)]
+    tables = [t for t in folder.tables if len(folder.folders) < 2 or has_labels(t, options)]
     if len(tables) > 1:
         raise IdaplError(f"{tables[0]} and {tables[1].name} could both hold the labels. Keep one.")
     return tables[0] if tables else None
@@ -167,7 +169,8 @@ def _groups(parent: _Folder, part: str) -> list[_Group]:
         return [(folder, folder, part) for folder in parent.folders]
     groups = []
     for folder in parent.folders:
-        groups += [(folder, *inner) for inner in _parts(folder) or [(folder, part)]]
+        parts = [(inner, found[0]) for inner in folder.folders if (found := part_in(inner.name))]
+        groups += [(folder, *inner) for inner in parts or [(folder, part)]]
     return groups
 
 

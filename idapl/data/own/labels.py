@@ -9,7 +9,8 @@ from idapl.categories import normalised
 from idapl.errors import IdaplError
 
 _PLURALS = ("labels", "tags", "classes", "categories")
-_NO_VALUE = {"na", "n/a", "#n/a", "nan", "null", "-", "?"}
+_NO_VALUE = re.compile(r"na|#?n/a|nan|null|-?inf|-|\?|#[a-z/0]+[!?]")  # the last is #DIV/0! and kin
+_NUMBER = re.compile(r"[-+]?\d{1,15}(\.\d*)?(?i:e[-+]\d\d)?")
 _IF_MEANT = "list the classes in a file, one a line, and give it with --classes"
 
 
@@ -22,11 +23,13 @@ def label_lists(
     """
     plural = normalised(heading).endswith(_PLURALS)
     separator = _separator(cells) if plural else None
+    numbered = all(whole_number(cell) for cell in cells if cell)
     lists = {}
     for cell in cells:
         pieces = [cell]
         if normalised(cell) not in class_keys:
-            pieces = _bracketed(cell, cell.split(separator) if separator else pieces)
+            text = whole_number(cell) if numbered else cell
+            pieces = _bracketed(text, text.split(separator) if separator else [text])
         names = {normalised(piece): piece.strip() for piece in pieces if normalised(piece)}
         lists[cell] = tuple(names.values())
     first_lines: dict[str, int] = {}
@@ -38,6 +41,13 @@ def label_lists(
     _check_joined(path, doubtful, keys, undivided=plural and not separator)
     _check_values(path, doubtful, first_lines)
     return lists, plural or any(len(names) > 1 for names in lists.values())
+
+
+def whole_number(cell: str) -> str:
+    """Gives "1" for 1, 1.0 and 1E+00, as programs write it, and "" for any other kind of cell."""
+    if cell.isdecimal():
+        return cell
+    return str(int(float(cell))) if _NUMBER.fullmatch(cell) and float(cell).is_integer() else ""
 
 
 def _separator(cells: Iterable[str]) -> str | None:
@@ -85,7 +95,7 @@ def _check_joined(path: Path, names: Mapping[str, int], keys: set[str], undivide
 def _check_values(path: Path, names: Mapping[str, int], everything: Iterable[str]) -> None:
     """Spreadsheets and pandas write a missing value as a word, and one number in several ways."""
     numbers: dict[float, str] = {}
-    for name in filter(_is_number, everything):
+    for name in filter(_NUMBER.fullmatch, everything):
         twin = numbers.setdefault(float(name), name)
         if twin != name and name in names:
             raise IdaplError(
@@ -93,12 +103,8 @@ def _check_values(path: Path, names: Mapping[str, int], everything: Iterable[str
                 f"number. Write them alike or, if they are two classes, {_IF_MEANT}."
             )
     for name, line in names.items():
-        if name.casefold() in _NO_VALUE:
+        if _NO_VALUE.fullmatch(name.casefold()):
             raise IdaplError(
                 f"{path}, line {line}: {name!r} could be a class, or mean that there is no label. "
                 f"Leave such cells empty or, if it is a class, {_IF_MEANT}."
             )
-
-
-def _is_number(name: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?\d{1,15}(\.\d*)?", name))

@@ -5,7 +5,7 @@ from pathlib import Path, PurePath
 
 from idapl.categories import normalised
 from idapl.data.own.entries import PART_NAMES, Entry, Options, Reading
-from idapl.data.own.labels import label_lists
+from idapl.data.own.labels import label_lists, whole_number
 from idapl.data.own.locating import Locator
 from idapl.data.own.rows import Grid, Row, read_grid
 from idapl.errors import IdaplError
@@ -23,7 +23,7 @@ _LABELS = (
     {"classname", "labelname", "classes", "category", "categories", "tags", "choice", "target"},
 )
 _SPLITS = {"subset", "set", "dataset", "partition", "part", "phase", "usage"}
-_TICKS = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
+_TICKS = {"1": True, "true": True, "0": False, "false": False}
 _CHOOSE = "Name the columns of the path and the label with --columns PATH LABEL."
 
 
@@ -169,12 +169,17 @@ def _ticked_columns(
     if len(columns) < 2 and not _is_roboflows(path):
         raise _no_header(path, headings)
     for row in rows:
-        if odd := [n for n in columns if row.cells[n].casefold() not in _TICKS]:
-            if row is rows[0]:
-                raise _no_header(path, headings)
-            raise IdaplError(f"{path}, line {row.line}: {headings[odd[0]]!r} must be 0 or 1.")
+        if odd := [n for n in columns if _tick(row.cells[n]) is None]:
+            raise IdaplError(
+                f"{_no_header(path, headings)} (Nor is there a column of 0 and 1 for each class: "
+                f"on line {row.line}, {headings[odd[0]]!r} is {row.cells[odd[0]][:40]!r}.)"
+            )
     return [n for n in columns if headings[n] != "Unlabeled"]  # Roboflow's mark for no class
 
 
 def _ticked_names(headings: list[str], row: Row, columns: list[int]) -> tuple[str, ...]:
-    return tuple(headings[n] for n in columns if _TICKS[row.cells[n].casefold()])
+    return tuple(headings[n] for n in columns if _tick(row.cells[n]))
+
+
+def _tick(cell: str) -> bool | None:
+    return _TICKS.get(cell if cell in _TICKS else whole_number(cell) or cell.casefold())
