@@ -11,7 +11,7 @@ _DISTANCE = 0.25  # between two images' edges, as a share of the weaker one's
 _COLOUR = 4  # levels by which their mean red, green or blue may differ
 _ORDERS = 24  # how many times the images are sorted to bring alike ones together
 _BITS = 32  # of the hash that they are sorted by
-_PREFIX = 12  # leading bits that neighbours must share to be compared
+_DIFFERING = 32  # of 128 hash bits; near-copies differ in about 10, and unrelated images in 64
 _SLAB = 8192  # images at a time
 
 
@@ -66,12 +66,14 @@ def _neighbours(thumbnails: np.ndarray) -> Iterator[np.ndarray]:
     # RandomState's stream is the same in every NumPy, and so is the split.
     planes = np.random.RandomState(0).randn((THUMBNAIL - 1) ** 2, _ORDERS * _BITS).astype("f4")
     slabs = (thumbnails[start : start + _SLAB] for start in range(0, len(thumbnails), _SLAB))
-    hashes = np.concatenate([np.packbits(_edges(s) @ planes > 0, 1).view(">u4") for s in slabs])
-    for column in hashes.T.astype(np.uint32):
+    hashes = np.concatenate([np.packbits(_edges(s) @ planes > 0, 1) for s in slabs])
+    starts = hashes[:, :16].copy()
+    for column in hashes.view(">u4").T.astype(np.uint32):
         order = column.argsort(kind="stable")
-        prefixes = column[order] >> (_BITS - _PREFIX)
+        ordered = starts[order]
         for step in (1, 2, 3):
-            pairs = np.stack([order[:-step], order[step:]], 1)[prefixes[:-step] == prefixes[step:]]
+            differing = np.unpackbits(ordered[:-step] ^ ordered[step:], 1).sum(1, dtype=np.uint8)
+            pairs = np.stack([order[:-step], order[step:]], 1)[differing <= _DIFFERING]
             yield from (pairs[start : start + _SLAB] for start in range(0, len(pairs), _SLAB))
 
 
