@@ -37,7 +37,8 @@ def empty_text_tower(architecture: Architecture) -> Any:
         build, settings = _build_multimodal_decoder_tower, architecture["multimodal_cfg"]
     if encoder := settings.get("hf_model_name"):
         _check_encoder(encoder)
-        settings = settings | {"hf_model_pretrained": False, "hf_model_dtype": "float32"}
+        settings = settings | {"hf_model_pretrained": False}
+        settings.pop("hf_model_dtype", None)  # its weights stay in fp32, as all others' do
     with _without_initialisation():
         return build(architecture["embed_dim"], settings, _quick_gelu(architecture))
 
