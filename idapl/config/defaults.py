@@ -12,6 +12,7 @@ TRANSFORMS = ("random_resized_crop", "random_margins", "random_flip", "center_cr
 _CAPTIONS = {"TRAIN_ON": ["captions"]}
 _SGD, _ADAM = {"NAME": ["sgd"]}, {"NAME": ["adam", "adamw"]}
 _STEPPED = {"LR_SCHEDULER": ["single_step", "multi_step"]}
+_COSINE = {"LR_SCHEDULER": ["cosine"]}
 
 SHARED: dict[str, Setting[Any]] = {
     "OUTPUT_DIR": Setting("./output", path=True),
@@ -54,14 +55,18 @@ SHARED: dict[str, Setting[Any]] = {
     "DATALOADER.TEST.BATCH_SIZE": Setting(32, least=1),
     "OPTIM.NAME": Setting("adam", ("sgd", "adam", "adamw")),
     "OPTIM.LR": Setting(0.0003, least=0),
-    "OPTIM.MAX_EPOCH": Setting(10, least=1),
+    "OPTIM.MAX_EPOCH": Setting(10, least=1, only_if={"STEPS_PER_SHOT": [0]}),
+    "OPTIM.STEPS_PER_SHOT": Setting(0, least=0),  # above 0, it gives the length in place of epochs
     "OPTIM.WEIGHT_DECAY": Setting(5e-4, least=0),
     "OPTIM.MOMENTUM": Setting(0.9, least=0, most=1, only_if=_SGD),
     "OPTIM.SGD_DAMPNING": Setting(0.0, least=0, most=1, only_if=_SGD),
     "OPTIM.SGD_NESTEROV": Setting(False, only_if=_SGD),
     "OPTIM.ADAM_BETA1": Setting(0.9, least=0, most=0.999999, only_if=_ADAM),
     "OPTIM.ADAM_BETA2": Setting(0.999, least=0, most=0.999999, only_if=_ADAM),
+    "OPTIM.ADAM_EPS": Setting(1e-8, least=1e-30, only_if=_ADAM),
     "OPTIM.LR_SCHEDULER": Setting("single_step", ("cosine", "single_step", "multi_step")),
+    "OPTIM.LR_EVERY": Setting("epoch", ("epoch", "step"), only_if=_COSINE),
+    "OPTIM.MIN_LR": Setting(0.0, least=0, only_if=_COSINE),
     "OPTIM.STEPSIZE": Setting((-1,), only_if=_STEPPED),
     "OPTIM.GAMMA": Setting(0.1, least=0, only_if=_STEPPED),
     "OPTIM.WARMUP_EPOCH": Setting(-1),
@@ -77,6 +82,9 @@ SHARED: dict[str, Setting[Any]] = {
     "TEST.PER_CLASS_RESULT": Setting(False),
     "TEST.COMPUTE_CMAT": Setting(False),
 }
+
+# A run that was recorded without these keys was trained at their defaults.
+LATER_KEYS = ("OPTIM.STEPS_PER_SHOT", "OPTIM.ADAM_EPS", "OPTIM.LR_EVERY", "OPTIM.MIN_LR")
 
 # Accepted, so that CoOp's files and commands work, but they change no result here.
 WITHOUT_EFFECT = {

@@ -11,12 +11,15 @@ from idapl.engine.training.feed import ImageFeed
 LONG = 120  # seconds
 QUICK_VIEWS = 4
 _FEW_STEPS = 20  # so few that timing one of them first would be felt
+_FEW_IMAGES = 640  # so few that encoding them is no wait
 
 
-def forecast(feed: ImageFeed, epochs: range, differentiate: Callable[[Any, Tensor], Any]) -> str:
+def forecast(
+    feed: ImageFeed, epochs: range, steps: int, differentiate: Callable[[Any, Tensor], Any]
+) -> str:
     """Empty for a short run. It times a few images, and a step that updates nothing."""
-    steps = len(epochs) * feed.steps
-    if steps <= _FEW_STEPS:
+    much_to_encode = feed.storable and steps * feed.batch_size > _FEW_IMAGES
+    if steps <= _FEW_STEPS and not much_to_encode:
         return ""
     batch, per_image = feed.first_batch(epochs[0])
     for _ in range(2):  # the first call also prepares texts and weights

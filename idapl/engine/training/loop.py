@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from idapl.config.defaults import LATER_KEYS, SHARED
 from idapl.config.tree import Config, flatten, nest
 from idapl.data.dataset import Dataset
 from idapl.engine.device import PeakMemory, device_of
@@ -39,7 +40,7 @@ from idapl.engine.settings.testing import OF_THE_MACHINE, scoring_keys
 from idapl.engine.training.checkpoint import read_checkpoint, write_checkpoint
 from idapl.engine.training.feed import CaptionFeed, Feed, ImageFeed, derived_seed
 from idapl.engine.training.forecast import forecast
-from idapl.engine.training.optimisation import learning_rate
+from idapl.engine.training.optimisation import Schedule, planned
 from idapl.engine.training.preparation import as_trained
 from idapl.engine.training.provenance import shot_list, training_record
 from idapl.engine.training.stepping import Stepper
@@ -67,7 +68,13 @@ class Training:
         self.shots = shot_list(dataset, self.feed)
         model.record = self.record = training_record(model, dataset, self.feed)
         model.trained_on = frozenset(self.shots)
-        self.epochs = cfg.OPTIM.MAX_EPOCH if method.takes_steps(method.settings) else 0
+        self.schedule = Schedule(cfg.OPTIM, 0, self.feed.steps)
+        if method.takes_steps(method.settings):
+            sizes = len(self.feed.targets), len(method.classes)
+            self.schedule = planned(cfg, self.feed.steps, *sizes)
+            # A method that weighs its epochs must know how many a count of steps comes to.
+            method.settings = {**method.settings, "OPTIM.MAX_EPOCH": self.schedule.epochs}
+        self.epochs = self.schedule.epochs
         self.epoch = 0  # epochs done
         self.best: dict[str, Any] = {}  # under best_val: the epoch, its score and its tensors
         self.finished = False
@@ -103,8 +110,8 @@ class Training:
         if self.epoch < self.epochs:
             self._announce_duration()
             self.feed.prepare()
-        self.bar = progress("Training", self.epochs * self.feed.steps, "step")
-        self.bar.update(self.epoch * self.feed.steps)
+        self.bar = progress("Training", self.schedule.steps, "step")
+        self.bar.update(self.schedule.steps_before(self.epoch))
 
     def step(self, inputs: Any, targets: Tensor) -> Losses:
         """One update."""
@@ -112,16 +119,17 @@ class Training:
 
     def run_epoch(self) -> None:
         """Trains for one epoch, validates if asked to, and writes the checkpoint."""
-        rate = learning_rate(self.cfg.OPTIM, self.epoch)
-        self.stepper.set_rate(rate)
+        rates = self.schedule.rates(self.epoch)
         recent = []  # stays on the device until it is printed
         self.method.train()
         with self._seeded(self.epoch):
-            for number, batch in enumerate(self.feed.epoch(self.epoch), start=1):
+            steps = zip(self.feed.epoch(self.epoch), rates, strict=False)  # rates may end sooner
+            for number, (batch, rate) in enumerate(steps, start=1):
+                self.stepper.set_rate(rate)
                 losses = self.step(*batch)
                 recent.append(torch.stack(list(losses.values())))
                 self.bar.update()
-                if number % self.cfg.TRAIN.PRINT_FREQ == 0 or number == self.feed.steps:
+                if number % self.cfg.TRAIN.PRINT_FREQ == 0 or number == len(rates):
                     means = torch.stack(recent).mean(0).tolist()
                     self._report(number, dict(zip(losses, means, strict=True)), rate)
                     recent.clear()
@@ -162,7 +170,8 @@ class Training:
 
     def _begin(self) -> None:
         record, views = self.record, self.record["views"]
-        seen = {None: "", 0: ", a fresh view every epoch"}.get(views, f", {views} stored views")
+        fresh = ", a fresh view every epoch" if self.epochs else ""
+        seen = {None: "", 0: fresh}.get(views, f", {views} stored views")
         logger.debug(self._write_settings())
         logger.info(
             f"{record['method']} on {record['dataset']}: {len(self.method.classes)} classes, "
@@ -194,11 +203,19 @@ class Training:
         logger.info(f"Resuming after epoch {self.epoch}")
 
     def _announce_duration(self) -> None:
-        if self.model.clip.device.type == "cpu" and isinstance(self.feed, ImageFeed):
-            remaining = range(self.epoch, self.epochs)
-            with self._seeded("forecast"):
-                if line := forecast(self.feed, remaining, self.stepper.differentiate):
-                    logger.info(line)
+        if self.model.clip.device.type != "cpu" or not isinstance(self.feed, ImageFeed):
+            return
+        epochs = range(self.epoch, self.epochs)
+        steps = self.schedule.steps - self.schedule.steps_before(self.epoch)
+        before = self._snapshot()
+        self.method.train()  # dropout takes time too, and a batch norm's statistics move
+        with self._seeded("forecast"):
+            if line := forecast(self.feed, epochs, steps, self.stepper.differentiate):
+                logger.info(line)
+        self.method.eval().load_state_dict(before)
+
+    def _snapshot(self) -> dict[str, Tensor]:
+        return {key: tensor.clone() for key, tensor in self.method.state_dict().items()}
 
     def _report(self, number: int, losses: dict[str, float], rate: float) -> None:
         terms = " ".join(f"{name} {value:.4f}" for name, value in losses.items())
@@ -222,8 +239,7 @@ class Training:
             score = results[results.metric]
             logger.debug(f"epoch {self.epoch}: validation {results.metric} {score:.2f}")
             if score > self.best.get("score", -1):
-                state = {key: tensor.clone() for key, tensor in self.method.state_dict().items()}
-                self.best = {"epoch": self.epoch, "score": score, "state": state}
+                self.best = {"epoch": self.epoch, "score": score, "state": self._snapshot()}
         if keeping:
             self._save(f"model-epoch{self.epoch}.safetensors", self.epoch)
         state = {"identity": self.record["identity"], "epoch": self.epoch, "best": self.best}
@@ -262,4 +278,5 @@ class Training:
 
     def _require_same(self, stored: dict[str, Any]) -> None:
         identity = upgraded_identity(stored.get("identity", {"origin": ""}))
+        identity = identity | {k: SHARED[k].default for k in LATER_KEYS if k not in identity}
         require_same(self.folder, identity, self.record["identity"])
