@@ -12,6 +12,10 @@ Architecture = dict[str, Any]  # the `model_cfg` of an open_clip_config.json
 
 _PLAIN_VISION = {"image_size", "layers", "width", "patch_size", "head_width", "mlp_ratio"}
 _TIMM_SIZES = {"img_size", "patch_size", "embed_dim", "depth", "num_heads", "mlp_ratio"}
+_BLOCK_EXTRAS = {
+    *("qk_norm", "scaled_cosine_attn", "scale_heads"),
+    *("scale_attn_inner", "scale_attn", "scale_fc"),
+}
 
 
 def checked(architecture: Architecture, name: str) -> Architecture:
@@ -67,6 +71,13 @@ def has_own_text_tower(architecture: Architecture) -> bool:
 def has_causal_text_tower(architecture: Architecture) -> bool:
     """Whether, in open_clip's own tower, a token attends to the earlier ones only."""
     return "text_cfg" in architecture and not architecture["text_cfg"].get("no_causal_mask")
+
+
+def has_plain_text_blocks(architecture: Architecture) -> bool:
+    """Whether the blocks of open_clip's own tower have no further norms or scales."""
+    text = text_settings(architecture)
+    custom = text.get("block_type") == "custom" or any(map(text.get, _BLOCK_EXTRAS))
+    return not custom and text.get("ls_init_value") is None
 
 
 def openai_architecture(tensors: dict[str, Tensor]) -> Architecture:

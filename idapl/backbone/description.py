@@ -18,6 +18,7 @@ class Capability(enum.Enum):
     TEXT_PROMPTS = "learned text prompts"
     DEEP_PROMPTS = "deep prompts in both towers"
     REGIONS = "region features"
+    TUNED_TOWERS = "towers that can be tuned"
 
 
 _OFFERED_BY = {
@@ -26,6 +27,8 @@ _OFFERED_BY = {
     Capability.DEEP_PROMPTS: "a plain ViT with a causal text tower, such as ViT-B/16 or "
     "ViT-L-14:laion2b_s32b_b82k",
     Capability.REGIONS: "a backbone such as RN50, ViT-B/16 or ViT-B-16-SigLIP2:webli",
+    Capability.TUNED_TOWERS: "a plain transformer in both towers, such as ViT-B/16 or "
+    "ViT-B-16-SigLIP2:webli",
 }
 
 
@@ -65,6 +68,8 @@ def describe_backbone(name: str) -> BackboneDescription:
         capabilities.add(Capability.TEXT_PROMPTS)
         if image == "vit" and architectures.has_causal_text_tower(architecture):
             capabilities.add(Capability.DEEP_PROMPTS)
+        if image in ("vit", "siglip") and architectures.has_plain_text_blocks(architecture):
+            capabilities.add(Capability.TUNED_TOWERS)
     given = {key: value for key, value in source.preprocessing.items() if value is not None}
     interpolation = given.get("interpolation", default.interpolation)
     return BackboneDescription(

@@ -107,6 +107,7 @@ class OwnTextTower(TextTower):
 
     embeddings: Tensor  # the words, and then the class token if there is one
     positions: Tensor  # (positions, width)
+    learns = False  # True of a twin whose blocks have deltas in training, perhaps with dropout
 
     def __init__(self, source: Any, tokenizer: Tokenizer, dtype: torch.dtype) -> None:
         super().__init__(tokenizer)
@@ -148,9 +149,9 @@ class OwnTextTower(TextTower):
         prompts = learned.reshape(-1, *learned.shape[-2:])
         groups = prompts.split(max(1, PASS_TOKENS // packed.size))
         jobs = [(rows, group) for group in groups for rows in packed.passes]
-        recomputed = len(jobs) - KEPT_PASSES if learned.requires_grad else 0
+        recomputed = len(jobs) - KEPT_PASSES if learned.requires_grad or self.learns else 0
         outputs = [
-            checkpoint(self._pool, *job, deep, use_reentrant=False, preserve_rng_state=False)
+            checkpoint(self._pool, *job, deep, use_reentrant=False, preserve_rng_state=self.learns)
             if number < recomputed and torch.is_grad_enabled()
             else self._pool(*job, deep)
             for number, job in enumerate(jobs)
