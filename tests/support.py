@@ -124,12 +124,14 @@ def _describe(root, card, names):
 def quick(backbone, method="", **more):
     """Settings under which the method trains in an instant. `__` stands for a dot."""
     own = methods()[method].declared_settings if method else {}
+    usual = methods()[method].recipe if method else {}
     side = 64 if "resnet" in Path(backbone).name else 32
     return {
         "MODEL.BACKBONE.NAME": backbone,
         "INPUT.SIZE": (side, side),
         "OPTIM.MAX_EPOCH": 3,
         "DATALOADER.TRAIN_X.BATCH_SIZE": 8,
+        **{key: 0 for key in usual if key == "OPTIM.STEPS_PER_SHOT"},
         **{key: 3 for key in own if "PROMPT_DEPTH" in key},
         **{key.replace("__", "."): value for key, value in more.items()},
     }
@@ -193,4 +195,5 @@ def padded_features(model, embedded, deep=()):
 
 
 LEARNING = [name for name in BUILT_IN if name != "ZeroshotCLIP"]
+STEPPING = [name for name in LEARNING if name != "LinearProbe"]
 SINGLE_LABEL = [name for name, method in BUILT_IN.items() if not method.multi_label]

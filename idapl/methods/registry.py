@@ -6,6 +6,8 @@ from idapl.config.defaults import SHARED
 from idapl.config.setting import Setting
 from idapl.errors import IdaplError, unknown
 from idapl.methods import outside
+from idapl.methods.frozen.linear_probe import LinearProbe
+from idapl.methods.frozen.tip_adapter import TipAdapter
 from idapl.methods.frozen.zeroshot import ZeroshotCLIP
 from idapl.methods.method import Method
 from idapl.methods.multi_label.dualcoop import DualCoOp
@@ -17,6 +19,7 @@ from idapl.methods.prompts.idapl import CoOpIDAPL, MaPLeIDAPL
 from idapl.methods.prompts.idapl_plus import IDAPLPlus
 from idapl.methods.prompts.maple import MaPLe
 from idapl.methods.prompts.promptsrc import PromptSRC
+from idapl.methods.tuned.clip_lora import CLIPLoRA
 
 M = TypeVar("M", bound=type[Method])
 
@@ -25,6 +28,7 @@ BUILT_IN: dict[str, type[Method]] = {
     for method in (
         *(ZeroshotCLIP, CoOp, CoCoOp, MaPLe, PromptSRC, CnOp),
         *(CoOpIDAPL, MaPLeIDAPL, IDAPLPlus, TaIDPT, DualCoOp),
+        *(LinearProbe, TipAdapter, CLIPLoRA),
     )
 }
 HOW_TO_SUPPLY = (

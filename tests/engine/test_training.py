@@ -12,7 +12,16 @@ from idapl import IdaplError, Results
 from idapl.engine.run_folder import locked
 from idapl.engine.training.loop import Training
 from idapl.methods.registry import BUILT_IN
-from tests.support import LEARNING, draw, draw_benchmark, draw_table, picture, same_tensors, train
+from tests.support import (
+    LEARNING,
+    STEPPING,
+    draw,
+    draw_benchmark,
+    draw_table,
+    picture,
+    same_tensors,
+    train,
+)
 
 
 @pytest.fixture
@@ -57,7 +66,7 @@ def test_a_saved_model_predicts_what_training_ended_with(data_for, tmp_path, vit
 @pytest.mark.parametrize(
     ("method", "more"),
     [
-        *((method, {}) for method in LEARNING),
+        *((method, {}) for method in STEPPING),
         ("CoOpIDAPL", {"DATALOADER__VIEWS": 0}),
         ("CoOpIDAPL", {"OPTIM__NAME": "adam"}),
         ("CoOpIDAPL", {"MODEL__PRECISION": "fp16"}),
@@ -195,7 +204,7 @@ def test_a_gpu_agrees_with_the_cpu(data_for, tmp_path, vit, method):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-@pytest.mark.parametrize("method", [name for name in LEARNING if BUILT_IN[name].fixed_shapes])
+@pytest.mark.parametrize("method", [name for name in STEPPING if BUILT_IN[name].fixed_shapes])
 def test_replayed_steps_equal_launched_ones(data_for, tmp_path, vit, monkeypatch, method):
     monkeypatch.setattr("idapl.backbone.text.KEPT_PASSES", 0)  # recomputation is recorded too
     data = data_for(method)

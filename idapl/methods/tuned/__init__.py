@@ -1,0 +1,1 @@
+"""Methods that change the towers' own weights, by deltas that are theirs alone."""
