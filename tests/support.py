@@ -1,6 +1,7 @@
 """Builders of small models, data sets and runs."""
 
 import json
+import shutil
 import zlib
 from pathlib import Path
 from types import SimpleNamespace
@@ -43,6 +44,15 @@ def random_clip(architecture):
                 noise = 0.1 * torch.randn(tensor.shape)
                 tensor += noise.abs() if "running_var" in name else noise
     return model
+
+
+def grey_backbone(backbone, folder, **more):
+    """The same weights, as if trained under other colour statistics and resizing than OpenAI's."""
+    copy = shutil.copytree(backbone, folder / "grey")
+    config = json.loads((copy / "open_clip_config.json").read_text())
+    config["preprocess_cfg"] = {"mean": [0.5] * 3, "std": [0.25] * 3, **more}
+    (copy / "open_clip_config.json").write_text(json.dumps(config))
+    return str(copy)
 
 
 def picture(seed, colour=(128, 128, 128), size=(40, 36)):

@@ -3,82 +3,22 @@
 PROMPTSRC_DIR and IDAPL_DIR add those two programs' checkpoints. Each test works on a copy.
 """
 
-import json
-import os
 import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from benchmarks.reference import PROGRAMS, save_weights
+from benchmarks.reference import PROGRAMS
 from idapl.cli import train_py
 from idapl.config.tree import read_yaml
 from idapl.engine.settings.merging import configure
-from idapl.engine.settings.recipes import recipe_files
 from idapl.methods.registry import BUILT_IN
-from tests.support import REPO, draw_benchmark, draw_imagenet_family, quick, same_tensors, words
+from tests.plugin.support import arguments, call, folder, launched, results, script, with_drop_ins
+from tests.support import REPO, draw_imagenet_family, grey_backbone, quick, same_tensors, words
 
-FOLDERS = dict(os.environ)  # read before the fixture that clears COOP_DIR
 OURS = ["CoOpIDAPL", "MaPLeIDAPL", "IDAPLPlus"]
-
-
-def folder(variable):
-    if not (FOLDERS.get(variable) and FOLDERS.get("DASSL_DIR")):
-        pytest.skip(f"needs real checkouts: set DASSL_DIR and {variable}")
-    return Path(FOLDERS[variable])
-
-
-@pytest.fixture(params=["COOP_DIR", "MAPLE_DIR"])
-def checkout(request):
-    return folder(request.param)
-
-
-@pytest.fixture
-def data(tmp_path):
-    return draw_benchmark(tmp_path / "data")
-
-
-def call(*command, cwd=None, fails=False, **variables):
-    environment = os.environ | {"PYTHONPATH": f"{REPO}{os.pathsep}{FOLDERS['DASSL_DIR']}"}
-    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment |= {name: str(value) for name, value in variables.items()}
-    done = subprocess.run(
-        [*map(str, command)], cwd=cwd, env=environment, capture_output=True, text=True
-    )
-    assert bool(done.returncode) == fails, done.stdout[-2000:] + done.stderr[-3000:]
-    return done.stdout + done.stderr
-
-
-def arguments(trainer, data, out, settings, *flags, dataset="dtd", name=None):
-    config = recipe_files(trainer)[BUILT_IN[trainer].recipe_files["images"]]
-    return [
-        *("--root", str(data), "--seed", "2", "--trainer", name or trainer),
-        *("--dataset-config-file", str(REPO / f"configs/datasets/{dataset}.yaml")),
-        *("--config-file", str(config), "--output-dir", str(out), *map(str, flags)),
-        *words({"DATASET.NUM_SHOTS": 4, "DATASET.SUBSAMPLE_CLASSES": "base"} | settings),
-    ]
-
-
-def results(run):
-    return json.loads((run / "results.json").read_text())
-
-
-def launched(checkout):
-    return sys.executable, "-m", "idapl", "coop", checkout
-
-
-def with_drop_ins(checkout, copy):
-    shutil.copytree(checkout, copy, ignore=shutil.ignore_patterns(".git", "docs"))
-    for file in (REPO / "trainers").glob("*.py"):
-        shutil.copy(file, copy / "trainers")
-    line = "import trainers.coop\nfrom trainers import coop_idapl, idapl_plus, maple_idapl\n"
-    (copy / "train.py").write_text(
-        (copy / "train.py").read_text().replace("import trainers.coop\n", line)
-    )
-    return copy
 
 
 @pytest.mark.parametrize("trainer", OURS)
@@ -107,6 +47,7 @@ def test_copied_files_learn_what_our_runner_learns(checkout, data, tmp_path, vit
 @pytest.mark.parametrize("trainer", OURS)
 def test_the_scripts_run_in_an_unedited_checkout(checkout, data, tmp_path, vit, trainer):
     variables = {"DATA": data, "OUTPUT": tmp_path, "TRAINER": trainer, "COOP_DIR": checkout}
+    settings = quick(vit, trainer, TRAINER__IDAPL__DESCRIPTION_WEIGHT=2)
     for script in ("train", "test"):
         command = "bash", REPO / f"scripts/base2new_{script}.sh", "dtd", 1
         log = call(
@@ -172,40 +113,55 @@ def test_a_data_set_of_the_users_own(photos, tmp_path, vit):
     assert results(tmp_path / "a")["total"] == 15
 
 
-def test_what_dassl_would_get_wrong_is_refused(data, tmp_path, vit):
-    command = launched(folder("COOP_DIR"))
-    untrained = arguments("CoOpIDAPL", data, tmp_path / "a", quick(vit, "CoOpIDAPL"), "--eval-only")
-    assert "give --model-dir" in call(*command, *untrained, fails=True)
-    sampled = arguments("CoOpIDAPL", data, tmp_path / "a", {"DATALOADER.K_TRANSFORMS": 2})
-    assert "does not support DATALOADER.K_TRANSFORMS" in call(*command, *sampled, fails=True)
+@pytest.mark.parametrize(
+    ("settings", "flags", "message"),
+    [
+        ({}, ["--eval-only"], "give --model-dir"),
+        ({}, ["--model-dir", "run"], "add --eval-only"),
+        ({"DATALOADER.K_TRANSFORMS": 2}, [], "does not support DATALOADER.K_TRANSFORMS"),
+        ({"TRAINER.COOP.N_CTX": 8}, [], "makes 4 vectors"),
+        ({"TRAINER.COCOOP.N_CTX": 16}, [], "does not read TRAINER.COCOOP.N_CTX"),
+    ],
+)
+def test_what_dassl_would_get_wrong_is_refused(data, tmp_path, vit, settings, flags, message):
+    command = arguments("CoOpIDAPL", data, tmp_path / "a", quick(vit) | settings, *flags)
+    assert message in call(*launched(folder("COOP_DIR")), *command, fails=True)
 
 
-@pytest.mark.parametrize("trainer", ["CoOp", "CoCoOp"])
-def test_a_checkouts_own_trainers_run_and_their_checkpoints_open_here(data, tmp_path, vit, trainer):
-    copy = with_drop_ins(folder("COOP_DIR"), tmp_path / "copy")
-    weights = save_weights(vit, tmp_path / "clip.pt")
-    with (copy / "clip/clip.py").open("a") as file:
-        file.write(f"\n_download = lambda *_: {str(weights)!r}\n")
-    settings = quick(vit, trainer, DATALOADER__NUM_WORKERS=0) | {
-        f"TRAINER.{trainer.upper()}.PREC": "fp32"
-    }
-    theirs = settings | {"MODEL.BACKBONE.NAME": "ViT-B/16"}
-    variables = {"DATA": data, "OUTPUT": tmp_path, "TRAINER": trainer, "COOP_DIR": copy}
-    for script in ("train", "test"):
-        log = call(
-            "bash", REPO / f"scripts/base2new_{script}.sh", "dtd", 1, *words(theirs), **variables
-        )
-    [run] = tmp_path.glob(f"base2new/train_base/dtd/*/{trainer}/*/seed1")
-    assert (run / "prompt_learner/model.pth.tar-3").exists()  # it was theirs that ran
-
-    settings["DATASET.SUBSAMPLE_CLASSES"] = "new"
-    assert (
-        train_py.main(
-            arguments(trainer, data, tmp_path / "a", settings, "--eval-only", "--model-dir", run)
-        )
-        == 0
+def test_seed_0_and_the_backbones_colours_count_with_copied_files(data, tmp_path, vit):
+    copy, grey = with_drop_ins(folder("COOP_DIR"), tmp_path / "copy"), grey_backbone(vit, tmp_path)
+    theirs, ours = (
+        arguments("CoOpIDAPL", data, tmp_path / name, quick(grey), "--seed", 0) for name in "ab"
     )
-    assert f"novel {results(tmp_path / 'a')['accuracy']:.1f}" in log
+    call(sys.executable, "train.py", *theirs, cwd=copy)
+    assert train_py.main(ours) == 0
+    assert same_tensors(tmp_path / "a", tmp_path / "b")
+    identity = results(tmp_path / "a")["training"]["identity"]
+    assert (identity["SEED"], identity["INPUT.PIXEL_MEAN"]) == (0, [0.5] * 3)
+    assert identity["DATALOADER.VIEWS"] == 0
+
+
+def test_a_loader_with_a_layout_of_its_own_starts_no_download(data, tmp_path, vit):
+    copy = with_drop_ins(folder("COOP_DIR"), tmp_path / "copy")
+    loader = copy / "datasets/dtd.py"
+    loader.write_text(loader.read_text().replace('dataset_dir = "dtd"', 'dataset_dir = "textures"'))
+    (data / "dtd").rename(data / "textures")
+    log = call(*launched(copy), *arguments("CoOpIDAPL", data, tmp_path / "a", quick(vit)))
+    assert ("Downloading" in log, results(tmp_path / "a")["total"]) == (False, 12)
+    assert {path.name for path in data.iterdir()} == {"textures", "gpt4_data"}
+
+
+def test_a_method_from_outside_trains_in_an_unedited_checkout(data, tmp_path, vit):
+    plugin = shutil.copy(REPO / "examples/own_method.py", tmp_path / "mine.py")
+    variables = {"DATA": data, "TRAINER": "AnchoredCoOp", "IDAPL_PLUGINS": plugin}
+    settings = {"MODEL.BACKBONE.NAME": vit, "TRAINER.ANCHOREDCOOP.WEIGHT": 2}
+    hosted = variables | {"OUTPUT": tmp_path / "a", "COOP_DIR": folder("COOP_DIR")}
+    assert "System info" in script("train", 1, settings, **hosted)
+    assert re.search(r"base [\d.]+  novel", script("test", 1, {}, **hosted))
+    script("train", 1, settings, OUTPUT=tmp_path / "b", **variables)
+    theirs, ours = tmp_path.glob("[ab]/base2new/train_base/dtd/*/AnchoredCoOp/default/seed1")
+    assert same_tensors(theirs, ours)
+    assert results(theirs)["training"]["epoch"] == 100
 
 
 @pytest.mark.parametrize("variable", sorted({variable for variable, _ in PROGRAMS.values()}))
