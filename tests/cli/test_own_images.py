@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -40,7 +41,13 @@ def printed(capsys, *arguments, code=0):
 
 def test_training_says_what_it_did(photos, tmp_path, vit, capsys):
     out = printed(capsys, "train", photos, "--out", tmp_path, "--shots", 3, *words(quick(vit))).out
-    for phrase in ("9 examples", "No descriptions were given", "held out", "zero-shot CLIP"):
+    for phrase in (
+        "9 examples",
+        "No descriptions were given",
+        "held out",
+        "Sea Lion",
+        "zero-shot CLIP",
+    ):
         assert phrase in out
 
 
@@ -53,8 +60,9 @@ def test_eval_matches_classes_by_name_and_draws_the_confusions(run, tmp_path, ca
     rows = {row["class"]: row for row in results["per_class"]}
     assert list(rows) == ["aardvark", "yak", "red_fox", "Sea Lion"]
     assert (results["total"], rows["yak"]["recall"]) == (6, 100)
+    assert (rows["red_fox"]["recall"], rows["red_fox"]["images"]) == (None, 0)
     assert Image.open(f"{results['folder']}/confusion.png").width > 300
-    assert "precision" in printed(capsys, "eval", run, other).out
+    assert re.search(r"red_fox +untested +untested", printed(capsys, "eval", run, other).out)
 
 
 def test_eval_never_passes_off_training_images_as_a_test(run, photos, tmp_path):
