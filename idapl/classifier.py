@@ -137,7 +137,7 @@ class Classifier:
                 [method.clip.text.decode([token]) for token in nearest]
                 for part in vectors.split(256)
                 for nearest in torch.cdist(part, method.clip.text.words)
-                .topk(count, largest=False)
+                .topk(int(count), largest=False)
                 .indices.tolist()
             ]
             for name, vectors in method.word_vectors().items()

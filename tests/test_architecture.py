@@ -67,7 +67,7 @@ def test_an_import_the_wrong_way_is_noticed(layer, source):
 
 
 def undocumented(path):
-    """An override may rely on the docstring that it inherits; a module's `forward` on its class's."""
+    """An override may rely on what its base class says."""
     tree = ast.parse(path.read_text("utf-8"))
     if not ast.get_docstring(tree):
         yield "the module"

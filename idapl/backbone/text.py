@@ -130,6 +130,7 @@ class OwnTextTower(TextTower):
 
     @property
     def words(self) -> Tensor:  # type: ignore[override]
+        """The frozen vector of each token, (vocabulary, width)."""
         return self.embeddings[: self.vocabulary]
 
     def pack(self, texts: Sequence[Tokens], share_prefix: bool = True) -> Packed:

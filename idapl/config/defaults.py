@@ -44,6 +44,7 @@ SHARED: dict[str, Setting[Any]] = {
     "DATASET.COLUMNS": Setting(()),
     "DATASET.SKIP_UNREADABLE": Setting(False),
     "DATASET.HOLD_OUT": Setting(0.2, least=0, most=0.9),
+    "DATASET.SHOTS_FIRST": Setting(True),
     "DATASET.TRAIN_ON": Setting("images", ("images", "captions")),
     "DATASET.CAPTIONS": Setting("", path=True, only_if=_CAPTIONS),
     "DATASET.CLASSES": Setting("", path=True),
@@ -99,7 +100,7 @@ INCIDENTAL = {
     *WITHOUT_EFFECT,
     *PATHS,
     *("USE_CUDA", "MODEL.BACKBONE.NAME", "MODEL.PRECISION"),
-    *("DATASET.COLUMNS", "DATASET.SKIP_UNREADABLE", "DATASET.HOLD_OUT"),
+    *("DATASET.COLUMNS", "DATASET.SKIP_UNREADABLE", "DATASET.HOLD_OUT", "DATASET.SHOTS_FIRST"),
     *("TRAIN.PRINT_FREQ", "TRAIN.CHECKPOINT_FREQ", "TEST.SPLIT", "TEST.EVERY", "TEST.NO_TEST"),
 }
 

@@ -133,7 +133,7 @@ def _options(cfg: Config, expected: Sequence[Category]) -> Options:
         class_keys=frozenset(normalised(text) for c in expected for text in (c.name, c.key)),
         skip_unreadable=node.SKIP_UNREADABLE,
         hold_out=0 if cfg.TEST.NO_TEST else node.HOLD_OUT,
-        shots=node.NUM_SHOTS,
+        shots=node.NUM_SHOTS if node.SHOTS_FIRST else -1,
         val_may_test=cfg.TEST.FINAL_MODEL != "best_val",
     )
 

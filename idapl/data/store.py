@@ -31,6 +31,7 @@ class Store:
         return safetensors.torch.load(content[4:])["features"]
 
     def put(self, key: str, features: Tensor) -> None:
+        """Stores them if it can."""
         if not self.writable:
             return
         content = safetensors.torch.save({"features": features.contiguous()})

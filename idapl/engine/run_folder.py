@@ -31,10 +31,6 @@ TRAINING_FILES = (
 )
 
 
-class OtherRun(IdaplError):
-    """The folder holds a run of ours, but not the one asked for."""
-
-
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
     """Creates the folder, and keeps other processes out of it."""
@@ -68,7 +64,7 @@ def require_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -
         if stored[key] != wanted.get(key)
     ]
     if changes:
-        raise OtherRun(
+        raise IdaplError(
             f"{folder} holds a different run ({'; '.join(changes[:5])}). "
             "Choose another output folder."
         )

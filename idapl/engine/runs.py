@@ -29,7 +29,6 @@ from idapl.engine.run_folder import (
     LOG_HEADING,
     STAGING,
     TRAINING_FILES,
-    OtherRun,
     locked,
     read_results,
     replace_run,
@@ -122,29 +121,17 @@ def train(
         if len(training.model.classes) < len(dataset.classes):  # and so is an unusable class
             training.model.image_scorer(dataset.classes)
 
-    def work() -> Results:
-        training.require_same_run()
+    with locked(folder):
+        staged = _choose_folder(training, overwrite)
         with _logging_in(training.folder, host):
             host.run_epochs(training)
-            shots = {"training": training.model.record | {"images": training.shots}}
+            results = Results(training=training.model.record | {"images": training.shots})
             if testing:
                 evaluation = Evaluation(training.model, dataset, cfg)
-                return _scored(evaluation, training.folder, host, shots)
-            return read_results(training.folder) or write_results(training.folder, Results(shots))
-
-    with locked(folder):
-        try:
-            results = work()
-        except OtherRun as other:
-            if not overwrite:
-                raise OtherRun(f"{other} `idapl train --overwrite` would replace it.") from None
-            training.folder = folder / STAGING
-            try:
-                training.require_same_run()
-            except OtherRun:  # an earlier attempt to overwrite
-                shutil.rmtree(training.folder)
-            training.folder.mkdir(exist_ok=True)
-            results = work()
+                results = _scored(evaluation, training.folder, host, results)
+            else:
+                results = read_results(training.folder) or write_results(training.folder, results)
+        if staged:
             replace_run(folder)
     return training.model, Results(results, folder=os.fspath(folder))
 
@@ -173,6 +160,21 @@ def test(
             _warn(evaluation.dataset.notes)
             results = _scored(evaluation, folder, host, {}, protocol)
     return Results(results, folder=os.fspath(folder))
+
+
+def _choose_folder(training: Training, overwrite: bool) -> bool:
+    """Whether the run is to be made in STAGING, because it will replace the folder's own."""
+    folder = training.folder
+    other = training.other_run_in(folder)
+    if other and not overwrite:
+        raise IdaplError(f"{other} Or let `idapl train --overwrite` replace it.")
+    staging = folder / STAGING
+    if overwrite and staging.exists() and (not other or training.other_run_in(staging)):
+        shutil.rmtree(staging)  # what is left of an earlier attempt
+    if other:
+        staging.mkdir(exist_ok=True)
+        training.folder = staging
+    return bool(other)
 
 
 def _scored(

@@ -143,7 +143,8 @@ def _rows(
 
 
 def _request(protocol: Protocol, row: Variant, method: str, given: Settings) -> Request:
-    declared = {**protocol.settings, **row.settings}
+    # Every row is tested, and on the same images whatever its shots.
+    declared = {"DATASET.SHOTS_FIRST": False, **protocol.settings, **row.settings}
     train_on = {**declared, **given}.get("DATASET.TRAIN_ON", "images")
     defaults = recipe(method, recipe_ending(method, protocol.recipe_suffix), train_on)
     return Request(defaults, declared, given)

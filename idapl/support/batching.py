@@ -12,6 +12,7 @@ R = TypeVar("R")
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Lists of `size` items; the last may be shorter."""
     remaining = iter(items)
     while chunk := list(itertools.islice(remaining, size)):
         yield chunk

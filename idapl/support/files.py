@@ -28,10 +28,12 @@ def shipped(folder: str) -> Path:
 
 
 def data_root(root: PathLike | None = None) -> Path:
+    """The folder of the benchmarks: `root`, else $DATA, else ./data."""
     return as_path(root or os.environ.get("DATA") or "data", "The data root")
 
 
 def cache_folder() -> Path:
+    """$IDAPL_CACHE, else ~/.cache/idapl."""
     default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "idapl"
     return as_path(os.environ.get("IDAPL_CACHE") or default, "IDAPL_CACHE")
 
@@ -115,6 +117,7 @@ def write_atomically(path: Path, content: bytes | str) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
+    """Whole or not at all."""
     write_atomically(path, json.dumps(value, indent=1) + "\n")
 
 
@@ -124,5 +127,6 @@ def digest(*values: Any) -> str:
 
 
 def file_digest(path: Path, algorithm: str = "sha256") -> str:
+    """Of its bytes, in hexadecimal."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, algorithm).hexdigest()

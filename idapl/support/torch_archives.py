@@ -66,6 +66,7 @@ def read_archive(path: Path, shapes_only: bool = False) -> dict[str, Any]:
 
 
 def is_torchscript(path: Path) -> bool:
+    """Whether it is a program, as OpenAI's CLIP files are, and not plain tensors."""
     if not zipfile.is_zipfile(path):
         return False
     with zipfile.ZipFile(path) as archive:

@@ -67,5 +67,7 @@ def test_other_text_towers_serve_frozen_features_only(saved, family):
 def test_names_that_siglip_cannot_read_are_refused(saved):
     with pytest.raises(IdaplError, match=r"reads nothing of the class name '\+'"):
         built("CoOpIDAPL", saved("siglip"), ["+", "yak"])
+    with pytest.raises(IdaplError, match=r"'yak\+' and 'yak-' alike"):
+        built("CoOp", saved("siglip"), ["yak+", "yak-"])
     with pytest.raises(IdaplError, match="too long.*reads 64"):
         built("CoOp", saved("siglip"), ["yak " * 60, "yak"])

@@ -290,7 +290,8 @@ def test_a_tilde_expands_in_every_path(photos, tmp_path, vit, monkeypatch):
         f"train ~/photos --out ~/next {options} MODEL.INIT_WEIGHTS ~/run",
         "eval ~/run ~/photos --out ~/scores --backbone ~/vit",
         "predict ~/run/model.safetensors ~/photos/yak ~/photos/yak/1.png",
-        "run base2new --data ~/photos --seed 1 --out ~/runs MODEL.BACKBONE.NAME ~/vit OPTIM.MAX_EPOCH 1",
+        "run base2new --data ~/photos --seed 1 --out ~/runs MODEL.BACKBONE.NAME ~/vit "
+        "OPTIM.MAX_EPOCH 1",
         "report ~/runs --plots ~/plots",
     ):
         assert main(command.split()) == 0

@@ -1,4 +1,4 @@
-"""An output folder: what is not ours is never touched, and a run is replaced only by a whole one."""
+"""An output folder: only our files are touched, and only a whole run replaces another."""
 
 import errno
 import json

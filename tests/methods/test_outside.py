@@ -65,7 +65,7 @@ def test_it_joins_coop_in_a_report_and_an_edit_makes_a_new_run(plugin, vit, caps
 
 def test_an_edit_to_a_file_beside_it_counts_too(plugin, forget):
     helper = plugin.with_name("my_helper.py")
-    plugin.write_text(f"{plugin.read_text()}\nfrom my_helper import help_me\n")
+    plugin.write_text(f"from my_helper import help_me\n{plugin.read_text()}")
     digests = []
     for body in ("1", "1", "22"):
         helper.write_text(f"def help_me(): return {body}")

@@ -16,7 +16,7 @@ from idapl.config.tree import read_yaml
 from idapl.engine.settings.merging import configure
 from idapl.methods.registry import BUILT_IN
 from tests.plugin.support import arguments, call, folder, launched, results, script, with_drop_ins
-from tests.support import REPO, draw_imagenet_family, grey_backbone, quick, same_tensors, words
+from tests.support import REPO, draw_imagenet_family, grey_backbone, quick, same_tensors
 
 OURS = ["CoOpIDAPL", "MaPLeIDAPL", "IDAPLPlus"]
 
@@ -48,11 +48,8 @@ def test_copied_files_learn_what_our_runner_learns(checkout, data, tmp_path, vit
 def test_the_scripts_run_in_an_unedited_checkout(checkout, data, tmp_path, vit, trainer):
     variables = {"DATA": data, "OUTPUT": tmp_path, "TRAINER": trainer, "COOP_DIR": checkout}
     settings = quick(vit, trainer, TRAINER__IDAPL__DESCRIPTION_WEIGHT=2)
-    for script in ("train", "test"):
-        command = "bash", REPO / f"scripts/base2new_{script}.sh", "dtd", 1
-        log = call(
-            *command, *words(quick(vit, trainer, TRAINER__IDAPL__DESCRIPTION_WEIGHT=2)), **variables
-        )
+    script("train", 1, settings, **variables)
+    log = script("test", 1, {}, **variables)
     assert "System info" in log  # printed by the checkout's train.py
     assert re.search(r"base [\d.]+  novel [\d.]+  H [\d.]+", log)
     for part, flags in (("train_base", []), ("test_new", ["--test-log"])):

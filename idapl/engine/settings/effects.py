@@ -56,6 +56,8 @@ def _unfit_for_the_run(cfg: Config, key: str) -> str:
     if key == "DATASET.KNOWN_LABELS" and not method.multi_label:
         return f"{method.__name__} learns no multi-label task"
     if card := find_card(cfg.DATASET.NAME):
+        if key in ("DATASET.HOLD_OUT", "DATASET.SHOTS_FIRST"):
+            return f"{card.name} has its own test images"
         if key == "DATASET.CLASSES":
             return f"{card.name} has its own classes"
         if key in ("INPUT.BIT_DEPTH", "INPUT.COLOUR_PROFILES"):

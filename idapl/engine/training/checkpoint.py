@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from idapl.engine.run_folder import OtherRun
+from idapl.errors import IdaplError
 from idapl.support.files import write_atomically
 
 _PARTS = {"identity", "epoch", "best", "seconds", "method", "optimizer", "scaler"}
@@ -25,7 +25,7 @@ def read_checkpoint(path: Path, device: torch.device) -> dict[str, Any]:
     except Exception:  # a damaged file can fail in any way
         state = None
     if not (isinstance(state, dict) and state.keys() >= _PARTS):
-        raise OtherRun(
+        raise IdaplError(
             f"{path} is damaged, or is no checkpoint of idapl's. Choose another output folder."
         )
     return state

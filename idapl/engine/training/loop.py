@@ -31,7 +31,6 @@ from idapl.engine.run_folder import (
     CHECKPOINT_FILE,
     CONFIG_FILE,
     CONFIG_HEADING,
-    OtherRun,
     read_results,
     require_same,
 )
@@ -80,22 +79,23 @@ class Training:
         self.finished = False
         self.earlier = {"seconds": 0.0, "encoding_seconds": 0.0}  # before it was interrupted
 
-    def require_same_run(self) -> None:
-        """Raises `OtherRun` if the folder holds any run but this one."""
-        if (self.folder / MODEL_FILE).exists():
-            try:
-                stored = read_model(self.folder / MODEL_FILE)[0]["record"]
-            except IdaplError as damaged:
-                raise OtherRun(str(damaged)) from None
-            self._require_same(stored)
-        elif results := read_results(self.folder):
-            self._require_same(results.training)
-        elif (self.folder / CHECKPOINT_FILE).exists():
-            self._require_same(read_checkpoint(self.folder / CHECKPOINT_FILE, torch.device("cpu")))
+    def other_run_in(self, folder: Path) -> str:
+        """How the folder's run differs from this one; empty if it holds this one, or none."""
+        try:
+            if (folder / MODEL_FILE).exists():
+                self._require_same(folder, read_model(folder / MODEL_FILE)[0]["record"])
+            elif results := read_results(folder):
+                self._require_same(folder, results.training)
+            elif (folder / CHECKPOINT_FILE).exists():
+                self._require_same(
+                    folder, read_checkpoint(folder / CHECKPOINT_FILE, torch.device("cpu"))
+                )
+        except IdaplError as error:
+            return str(error)
+        return ""
 
     def start(self) -> None:
-        """Starts afresh, resumes, or finds the run finished."""
-        self.require_same_run()
+        """Starts afresh, resumes, or finds the run finished. The folder must hold no other."""
         if (self.folder / MODEL_FILE).exists():
             self._find_finished()
             return
@@ -192,7 +192,7 @@ class Training:
 
     def _resume(self, path: Path) -> None:
         state = read_checkpoint(path, self.model.clip.device)
-        self._require_same(state)
+        self._require_same(path.parent, state)
         self._write_settings()  # RESUME may name another folder
         make_room(self.method, state["method"])
         self.method.load_state_dict(state["method"])
@@ -276,7 +276,7 @@ class Training:
         """So a method's random draws, such as dropout's, are the same after resuming."""
         return seeded(derived_seed(self.cfg.SEED, ["draws", purpose]), self.model.clip.device)
 
-    def _require_same(self, stored: dict[str, Any]) -> None:
+    def _require_same(self, folder: Path, stored: dict[str, Any]) -> None:
         identity = upgraded_identity(stored.get("identity", {"origin": ""}))
         identity = identity | {k: SHARED[k].default for k in LATER_KEYS if k not in identity}
-        require_same(self.folder, identity, self.record["identity"])
+        require_same(folder, identity, self.record["identity"])

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 from idapl.backbone.clip import Clip
 from idapl.backbone.description import Capability
 from idapl.backbone.packing import Packed, slot
-from idapl.categories import Category
+from idapl.categories import Category, normalised
 from idapl.config.setting import Settings
 from idapl.errors import IdaplError
 from idapl.methods.method import Examples, Losses, Method
@@ -65,6 +65,7 @@ class ContextMethod(Method):
         self.learns_names = False
         for category in classes:  # refuses a name that is too long, before any work
             self._tokens(category)
+        self._require_distinct_names()
 
     def describe_context(self) -> Context:
         """The shape and the start of the learned vectors; by default, "a photo of a"."""
@@ -135,6 +136,17 @@ class ContextMethod(Method):
     def embed(self, tokens: list[int]) -> Tensor:
         """The frozen word vectors of these tokens."""
         return self.clip.text.words[tokens]
+
+    def _require_distinct_names(self) -> None:
+        """A tokenizer that drops punctuation reads "A+" and "A-" alike."""
+        first: dict[tuple[int, ...], Category] = {}
+        for category, tokens in zip(self.classes, self.names, strict=True):
+            twin = first.setdefault(tuple(tokens), category)
+            if normalised(twin.name) != normalised(category.name):
+                raise IdaplError(
+                    f"{self.clip.name} reads the class names {twin.name!r} and {category.name!r} "
+                    "alike. Tell them apart in words."
+                )
 
     def _name_tokens(self, category: Category) -> tuple[list[int], list[int]]:
         """The name's tokens and the full stop, which CLIP fuses with a name's own final sign."""
