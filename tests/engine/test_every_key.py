@@ -37,6 +37,7 @@ ADAM, STEPPED = (
     {"OPTIM.NAME": "adam"},
     {"OPTIM.LR_SCHEDULER": "single_step", "OPTIM.STEPSIZE": (1,)},
 )
+SEARCHED = DTD | {"TRAINER.TIP.ALPHA": 0.0}
 DESCRIBED = {"DATASET.DESCRIPTIONS": "{}/descriptions.json"}
 
 # By key: another value, and the run in which it matters. Any other key gets a value by its type.
@@ -70,6 +71,10 @@ CASES = {
     "DATALOADER.VIEWS": (1, {}),
     "OPTIM.ADAM_BETA1": (0.5, ADAM),
     "OPTIM.ADAM_BETA2": (0.5, ADAM),
+    "OPTIM.ADAM_EPS": (1e-3, ADAM),
+    "OPTIM.STEPS_PER_SHOT": (1, {"OPTIM.MAX_EPOCH": 50, "OPTIM.STEPS_PER_SHOT": 2}),
+    "OPTIM.LR_EVERY": ("step", {"DATALOADER.TRAIN_X.BATCH_SIZE": 4}),
+    "OPTIM.MIN_LR": (0.001, {}),
     "OPTIM.STEPSIZE": ((2,), STEPPED),
     "OPTIM.GAMMA": (0.5, STEPPED),
     "OPTIM.WARMUP_MIN_LR": (0.01, {"OPTIM.WARMUP_TYPE": "linear"}),
@@ -83,6 +88,10 @@ CASES = {
     "TRAINER.IDAPL.DESCRIPTION_WEIGHT": (3.0, DESCRIBED),
     "TRAINER.PLUS.UNSEEN_DESCRIPTIONS": (False, DESCRIBED),
     "TRAINER.ZEROSHOT.TEMPLATE": ("a drawing of {{}}.", {}),
+    "TRAINER.TIP.SEARCH": (False, SEARCHED),
+    "TRAINER.TIP.ALPHA_LIMIT": (5.0, SEARCHED),
+    "TRAINER.TIP.BETA_LIMIT": (5.0, SEARCHED),
+    "TRAINER.LORA.TEMPLATE": ("a drawing of {{}}.", {}),
     "TRAINER.TAIDPT.CAPTION_SHARPNESS": (5.0, CAPTIONS),
 }
 # Here, their other value contradicts an argument or names nothing.

@@ -9,9 +9,12 @@ from sklearn import linear_model
 from torch.nn import functional as F
 
 from idapl import IdaplError
+from idapl.cli import scripts
+from idapl.cli.main import main
 from idapl.methods.frozen.linear_probe import cross_validated_c, validated_c
 from idapl.methods.parts.logistic import LogisticRegression
-from tests.support import NAMES, examples, method_on, train
+from tests.experiments.test_reports import report
+from tests.support import NAMES, draw_benchmark, examples, method_on, quick, train, words
 
 
 def clusters(counts, seed=0, noise=1.0, width=48):
@@ -94,3 +97,21 @@ def test_it_learns_and_refuses_what_it_cannot_do(photos, tmp_path, vit):
         classifier.predict(photos / "yak/0.png", classes=[*NAMES, "gnu"])
     with pytest.raises(IdaplError, match="VIEWS 2 would have no effect: .* without augmentation"):
         train(photos, tmp_path / "views", vit, "LinearProbe", DATALOADER__VIEWS=2)
+
+
+def test_base_to_new_gives_the_base_score_and_says_why_no_more(tmp_path, vit, monkeypatch, capsys):
+    monkeypatch.setenv("DATA", str(draw_benchmark(tmp_path / "data")))
+    settings = words(quick(vit))
+    flags = "--data", "dtd", "--seed", "1", "--method", "LinearProbe", "TipAdapter"
+    assert main(["run", "base2new", "--out", str(tmp_path / "out"), *flags, *settings]) == 1
+    printed = capsys.readouterr()
+    assert "LinearProbe scores only the classes that it was trained on" in printed.err
+    scored = {(r["method"].split()[0], r["column"]) for r in report(tmp_path / "out") if r["mean"]}
+    assert {column for method, column in scored if method == "LinearProbe"} == {"base"}
+    assert ("TipAdapter", "H") in scored
+
+    monkeypatch.setenv("TRAINER", "LinearProbe")
+    monkeypatch.setenv("OUTPUT", str(tmp_path / "scripts"))
+    scripts.main("base2new_train", "dtd", "1", *settings)
+    with pytest.raises(IdaplError, match="scores only the classes that it was trained on"):
+        scripts.main("base2new_test", "dtd", "1", *settings)

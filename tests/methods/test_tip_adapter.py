@@ -79,6 +79,12 @@ def test_test_images_choose_nothing(tmp_path, vit, tuned):
     assert results["training"]["epoch"] == (3 if tuned else 0)
 
 
+def test_a_key_takes_no_more_views_than_are_stored(vit):
+    assert method_on("TipAdapter", vit, DATALOADER__VIEWS=3).KEY_VIEWS == 3
+    with pytest.raises(idapl.IdaplError, match="KEY_VIEWS 5 .* DATALOADER.VIEWS is only 3"):
+        method_on("TipAdapter", vit, DATALOADER__VIEWS=3, TRAINER__TIP__KEY_VIEWS=5)
+
+
 def test_tuning_moves_the_keys_and_a_saved_cache_needs_no_text(photos, tmp_path, vit):
     plain = train(photos, tmp_path / "plain", vit, "TipAdapter", TRAINER__TIP__TUNED=False)
     tuned = train(photos, tmp_path / "tuned", vit, "TipAdapter")

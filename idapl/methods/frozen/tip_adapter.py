@@ -11,7 +11,7 @@ from idapl.backbone.clip import Clip
 from idapl.backbone.restorable import Restorable
 from idapl.categories import Category
 from idapl.config.setting import Setting, Settings
-from idapl.methods.method import Examples, Losses, Method, gathered
+from idapl.methods.method import Examples, Losses, Method, Ruling, gathered
 from idapl.methods.parts.gate import GatedScorer
 from idapl.methods.parts.scorers import LinearScorer, constant
 from idapl.methods.parts.templates import in_template
@@ -56,13 +56,19 @@ class TipAdapter(Method):
     def takes_steps(cls, settings: Settings) -> bool:
         return cls.TUNED.within(settings)
 
+    @classmethod
+    def overruled(cls, settings: Settings) -> dict[str, Ruling]:
+        rulings, stored = super().overruled(settings), settings["DATALOADER.VIEWS"]
+        if 0 < stored <= cls.KEY_VIEWS.within(settings):
+            rulings[cls.KEY_VIEWS.key] = Ruling(stored, f"DATALOADER.VIEWS is only {stored}")
+        return rulings
+
     def before_training(self, examples: Examples) -> None:
         if len(self.keys):  # from MODEL.INIT_WEIGHTS
             return
-        stored = self.settings["DATALOADER.VIEWS"]
         total = torch.zeros((), device=self.clip.device)
-        for number in range(min(self.KEY_VIEWS, stored or self.KEY_VIEWS)):
-            features, labels = gathered(examples.view(-1 - number))  # none of an epoch's
+        for number in range(self.KEY_VIEWS):
+            features, labels = gathered(examples.view(-1 - number))  # apart from the epochs'
             total = total + features
         self.keys.data, self.labels = F.normalize(total, dim=-1), labels.float()
 
