@@ -168,12 +168,13 @@ def config_of(method):
     return configure(method.settings)
 
 
-def examples(plain=(), views=(), validation=()):
+def examples(plain=(), views=(), validation=(), groups=None):
     """What the engine would hand to `fit`: one batch for the plain view, and one for each other."""
     return SimpleNamespace(
         plain=lambda: iter([plain]),
         view=lambda number: iter([views[number]]),
         view_count=len(views),
+        groups=torch.arange(len(plain[1]) if plain else 0) if groups is None else groups,
         validation=lambda: iter([validation] if validation else []),
     )
 
@@ -204,6 +205,6 @@ def padded_features(model, embedded, deep=()):
             hook.remove()
 
 
-LEARNING = [name for name in BUILT_IN if name != "ZeroshotCLIP"]
-STEPPING = [name for name in LEARNING if name != "LinearProbe"]
+LEARNING = [name for name in BUILT_IN if name not in ("ZeroshotCLIP", "ZeroshotTagger")]
+STEPPING = [name for name in LEARNING if name not in ("LinearProbe", "IDAPLHead")]
 SINGLE_LABEL = [name for name, method in BUILT_IN.items() if not method.multi_label]

@@ -10,7 +10,9 @@ from torch.nn import functional as F
 
 from idapl.backbone.clip import Clip
 from idapl.backbone.description import Capability
+from idapl.backbone.image import dense_map
 from idapl.backbone.restorable import Restorable
+from idapl.backbone.survey import WINDOWS_A_SIDE
 
 
 class Encoder(nn.Module):
@@ -48,6 +50,36 @@ class Dense(Encoder, Restorable):
 
     def forward(self, pixels: Tensor) -> Tensor:
         return F.normalize(self.tower.dense(pixels), dim=-1)
+
+
+class Windows(Encoder, Restorable):
+    """As `Dense`, with overlapping windows for cells: (images, 2 + windows, features)."""
+
+    kind = "windows"
+    slab = 1024
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        pooled, windows, _ = self.tower.survey(pixels)
+        return F.normalize(dense_map(pooled, windows), dim=-1)
+
+
+class Layered(Encoder, Restorable):
+    """Normalised rows: the pooled feature, the windows' and then summaries of inner layers.
+
+    The result is (images, rows, the widest row's width). Narrower rows end in zeros.
+    """
+
+    kind = "layered"
+    slab = 512
+    WINDOWS = slice(1, 1 + WINDOWS_A_SIDE**2)
+    INNER = slice(WINDOWS.stop, None)
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        pooled, windows, summaries = self.tower.survey(pixels)
+        parts = [pooled[:, None], windows, *(summary[:, None] for summary in summaries)]
+        width = max(part.shape[-1] for part in parts)
+        padded = [F.pad(part, (0, width - part.shape[-1])) for part in parts]
+        return F.normalize(torch.cat(padded, dim=1), dim=-1)
 
 
 class Prompted(Encoder, Restorable):

@@ -11,10 +11,12 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from idapl.backbone.block import Block, attend, frozen_mlp, open_clip_block, timm_block
 from idapl.backbone.linear import FrozenLinear, frozen, projection
+from idapl.backbone.survey import Survey, Watch, Watcher, unwatched, window_masks, window_means
 
 # Rows of a dense feature map: CLIP's own pooled feature, the same pooled without a ResNet's
 # positional embedding (TaI-DPT's choice), and one row for each cell of the image.
 POOLED, POOLED_UNPLACED, CELLS = 0, 1, slice(2, None)
+_STAGES = 4  # of a ResNet
 
 
 def dense_map(pooled: Tensor, cells: Tensor) -> Tensor:
@@ -45,14 +47,25 @@ class VisionTransformer(nn.Module):
     def dense(self, pixels: Tensor) -> Tensor:
         """Patches take the last block's value path, with neither residual nor MLP."""
         x = self._before_last(pixels, ())
+        return dense_map(self._pool(x), self._cells(x))
+
+    def survey(self, pixels: Tensor) -> Survey:
+        """A window is the mean of its cells, as `dense` gives them."""
+        watcher = Watcher(len(self.blocks))
+        x = self._before_last(pixels, (), lambda depth, x: watcher(depth, x[:, 1:]))
+        return Survey(self._pool(x), window_means(self._cells(x)), watcher.summaries)
+
+    def _cells(self, x: Tensor) -> Tensor:
         last = self.blocks[-1]
         assert isinstance(last, Block)
-        return dense_map(self._pool(x), self.head(last.values(x[:, 1:])))
+        return self.head(last.values(x[:, 1:]))
 
     def _pool(self, x: Tensor) -> Tensor:
         return self.head(self.blocks[-1](x, keep=lambda x: x[:, 0]))
 
-    def _before_last(self, pixels: Tensor, prompts: Sequence[Tensor]) -> Tensor:
+    def _before_last(
+        self, pixels: Tensor, prompts: Sequence[Tensor], watch: Watch = unwatched
+    ) -> Tensor:
         count = pixels.shape[0]
         x = self.embed(_patches(pixels, self.patch))
         x = torch.cat([self.class_embedding.expand(count, 1, -1), x], dim=1)
@@ -63,6 +76,7 @@ class VisionTransformer(nn.Module):
         x = self.ln_pre(x)
         for depth, block in enumerate(self.blocks[:-1], start=1):
             x = block(x)
+            watch(depth, x)
             if depth < len(prompts):
                 x = torch.cat([x[:, :tokens], prompts[depth].expand(count, -1, -1)], dim=1)
         return x
@@ -94,11 +108,21 @@ class SiglipTransformer(nn.Module):
         keys, values = self._keys_and_values(pixels)
         return dense_map(self._pool(keys, values), self._head(values.contiguous()))
 
-    def _keys_and_values(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def survey(self, pixels: Tensor) -> Survey:
+        """A window is what the attention pool makes of its patches alone."""
+        watcher = Watcher(len(self.blocks))
+        keys, values = self._keys_and_values(pixels, watcher)
+        masks = window_masks(keys)
+        queries = self.query.expand(keys.shape[0], len(masks), -1)
+        windows = self._head(attend(queries, keys, values, self.heads, masks))
+        return Survey(self._pool(keys, values), windows, watcher.summaries)
+
+    def _keys_and_values(self, pixels: Tensor, watch: Watch = unwatched) -> tuple[Tensor, Tensor]:
         x = self.embed(_patches(pixels, self.patch))
         x = x + _resized_grid(self.positions[0], x.shape[1])
-        for block in self.blocks:
+        for depth, block in enumerate(self.blocks, start=1):
             x = block(x)
+            watch(depth, x)
         return self.key_value(self.ln_post(x)).chunk(2, dim=-1)
 
     def _pool(self, keys: Tensor, values: Tensor) -> Tensor:
@@ -134,12 +158,25 @@ class ResNet(nn.Module):
         """Cells take the attention pool's value and output layers, without attention."""
         x = self._tokens(pixels)
         pooled = self._pool(x + _resized(self.positions, x.shape[1] - 1))
-        return torch.cat([pooled, self._pool(x), self.out(self.value(x[:, 1:])).float()], dim=1)
+        return torch.cat([pooled, self._pool(x), self._cells(x)], dim=1)
 
-    def _tokens(self, pixels: Tensor) -> Tensor:
+    def survey(self, pixels: Tensor) -> Survey:
+        """A window is the mean of its cells, as `dense` gives them."""
+        watcher = Watcher(_STAGES)
+        x = self._tokens(pixels, watcher)
+        pooled = self._pool(x + _resized(self.positions, x.shape[1] - 1))[:, 0]
+        return Survey(pooled, window_means(self._cells(x)), watcher.summaries)
+
+    def _cells(self, x: Tensor) -> Tensor:
+        return self.out(self.value(x[:, 1:])).float()
+
+    def _tokens(self, pixels: Tensor, watch: Watch = unwatched) -> Tensor:
         """The last stage's mean, then its cells: (images, 1 + cells, channels)."""
-        pixels = pixels.to(self.out.weight.dtype, memory_format=torch.channels_last)
-        cells = self.trunk(pixels).flatten(2).transpose(1, 2).float()
+        x = pixels.to(self.out.weight.dtype, memory_format=torch.channels_last)
+        for depth, layer in enumerate(self.trunk, start=1 + _STAGES - len(self.trunk)):
+            x = layer(x)  # the stem's layers come before depth 1
+            watch(depth, x.flatten(2).transpose(1, 2))
+        cells = x.flatten(2).transpose(1, 2).float()
         return torch.cat([cells.mean(1, keepdim=True), cells], dim=1)
 
     def _pool(self, x: Tensor) -> Tensor:

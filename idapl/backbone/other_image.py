@@ -5,6 +5,8 @@ tower's last step that mixes cells, and through all that follows. That step is t
 the tower pools a class token, its last block.
 """
 
+from typing import Any
+
 import torch
 from open_clip.timm_model import TimmModel
 from open_clip.transformer import AttentionalPooler
@@ -13,6 +15,7 @@ from torch import Tensor, nn
 
 from idapl.backbone.as_built import AsBuilt
 from idapl.backbone.image import dense_map
+from idapl.backbone.survey import Survey, Watcher, window_means
 
 
 class OtherImageTower(AsBuilt):
@@ -28,35 +31,54 @@ class OtherImageTower(AsBuilt):
 
     def dense(self, pixels: Tensor) -> Tensor:
         """Features of the whole image and of its cells: (images, 2 + cells, features)."""
+        return dense_map(*self._pooled_and_cells(pixels, Watcher(0)))
+
+    def survey(self, pixels: Tensor) -> Survey:
+        """A window is the mean of its cells, as `dense` gives them."""
+        if not isinstance(self.source, TimmModel):
+            watcher = Watcher(len(self.source.transformer.resblocks))
+        elif hasattr(self.source.trunk, "forward_intermediates"):
+            watcher = Watcher(len(self.source.trunk.feature_info))
+        else:
+            watcher = Watcher(0)
+        pooled, cells = self._pooled_and_cells(pixels, watcher)
+        return Survey(pooled, window_means(cells), watcher.summaries)
+
+    def _pooled_and_cells(self, pixels: Tensor, watcher: Watcher) -> tuple[Tensor, Tensor]:
         with self.in_precision():
             parts = self._timm if isinstance(self.source, TimmModel) else self._open_clip_vit
-            pooled, cells = parts(pixels)
-        return dense_map(pooled.float(), cells.float().unflatten(0, (len(pixels), -1)))
+            pooled, cells = parts(pixels, watcher)
+        return pooled.float(), cells.float().unflatten(0, (pixels.shape[0], -1))
 
-    def _timm(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def _timm(self, pixels: Tensor, watcher: Watcher) -> tuple[Tensor, Tensor]:
         """The pooled features, and the cells' (images × cells, features)."""
         trunk = self.source.trunk
         prefix = getattr(trunk, "num_prefix_tokens", 0)  # class and register tokens
         if getattr(trunk, "global_pool", None) == "token" and hasattr(trunk, "blocks"):
-            x, (before_last,) = trunk.forward_intermediates(pixels, indices=[-2], output_fmt="NLC")
-            alone = trunk.norm(trunk.blocks[-1](_alone(before_last))).expand(-1, prefix + 1, -1)
+            before_last = max(1, len(trunk.blocks) - 1)
+            x, layers = _with_layers(trunk, pixels, {*watcher.depths, before_last})
+            alone = trunk.blocks[-1](_alone(layers[before_last]))
+            alone = trunk.norm(alone).expand(-1, prefix + 1, -1)
         else:
-            x = trunk.forward_features(pixels)
+            x, layers = _with_layers(trunk, pixels, set(watcher.depths))
             if x.ndim == 3:
                 alone = _alone(x[:, prefix:]).expand(-1, prefix + 1, -1)
             elif getattr(trunk, "output_fmt", None) == Format.NHWC:
                 alone = x.flatten(0, 2)[:, None, None, :]
             else:
                 alone = x.movedim(1, -1).flatten(0, 2)[:, :, None, None]
+        for depth, cells in layers.items():
+            watcher(depth, cells)
         return self.source.head(trunk.forward_head(x)), self.source.head(trunk.forward_head(alone))
 
-    def _open_clip_vit(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
+    def _open_clip_vit(self, pixels: Tensor, watcher: Watcher) -> tuple[Tensor, Tensor]:
         """The pooled features, and the cells' (images × cells, features)."""
         visual = self.source
         *blocks, last = visual.transformer.resblocks
         before_last = visual._embeds(pixels)
-        for block in blocks:
+        for depth, block in enumerate(blocks, start=1):
             before_last = block(before_last)
+            watcher(depth, before_last[:, 1:])
         x = last(before_last)
         pooled, alone = visual._pool(x)[0], _alone(x[:, 1:])
         if visual.attn_pool is None:
@@ -73,6 +95,19 @@ class OtherImageTower(AsBuilt):
         if visual.proj is None:
             return pooled, cells[:, 0]
         return pooled @ visual.proj, cells[:, 0] @ visual.proj
+
+
+def _with_layers(trunk: Any, pixels: Tensor, depths: set[int]) -> tuple[Tensor, dict[int, Tensor]]:
+    """A timm trunk's last features, and its (images, cells, width) after each of `depths`."""
+    if not depths:
+        return trunk.forward_features(pixels), {}
+    indices = [depth - 1 for depth in sorted(depths)]
+    if hasattr(trunk, "num_prefix_tokens"):
+        x, layers = trunk.forward_intermediates(pixels, indices=indices, output_fmt="NLC")
+    else:
+        x, maps = trunk.forward_intermediates(pixels, indices=indices)
+        layers = [layer.flatten(2).transpose(1, 2) for layer in maps]
+    return x, dict(zip(sorted(depths), layers, strict=True))
 
 
 def _alone(cells: Tensor) -> Tensor:

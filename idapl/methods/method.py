@@ -21,6 +21,7 @@ class Examples(Protocol):
     """A run's examples, through the method's encoder. Nothing is encoded unless it is read."""
 
     view_count: int  # how many augmented views of each example this run has to offer
+    groups: Tensor  # (examples,), on the CPU: near-copies of one another have equal numbers
 
     def plain(self) -> Iterator[Batch]:
         """Each training example once, as it would be tested."""
@@ -61,11 +62,15 @@ class Method(nn.Module):
     needs: ClassVar[tuple[Capability, ...]] = ()  # of the backbone, beyond frozen features
     multi_label: ClassVar[bool | None] = False  # None serves both kinds of data
     reads_validation: ClassVar[bool] = False  # whether it makes choices on validation images
+    cross_validates: ClassVar[bool] = False  # whether `fit` sets `cross_validated`
     training_only: ClassVar[tuple[str, ...]] = ()  # state that a saved model leaves out
     fixed_shapes: ClassVar[bool] = True  # `losses` does the same work whatever a batch holds
     # In its authors' checkpoints: the folder, and a pattern for each of our tensors' names.
     reference_folder: ClassVar[str] = ""
     reference_keys: ClassVar[dict[str, str]] = {}
+    # (examples, classes), on the CPU and not saved: each training example's scores, in the order
+    # of `Examples.plain`, by a model that saw neither the example nor its near-copies.
+    cross_validated: Tensor | None = None
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -109,7 +114,11 @@ class Method(nn.Module):
         """Learns without gradients. It is called after any steps, before scoring or saving."""
 
     def scorer(self, classes: Sequence[Category]) -> nn.Module:
-        """Inputs to scores (inputs, classes), for any mix of seen and unseen classes."""
+        """Inputs to scores (inputs, classes), for any mix of seen and unseen classes.
+
+        Scores are logits, for a softmax or, on multi-label data, a sigmoid. The module may also
+        have `unfamiliar(inputs)`, true for each input that is unlike all training examples.
+        """
         raise NotImplementedError
 
     def extra_resources(self, classes: Sequence[Category]) -> list[str]:

@@ -6,7 +6,9 @@ from idapl.config.defaults import SHARED
 from idapl.config.setting import Setting
 from idapl.errors import IdaplError, unknown
 from idapl.methods import outside
+from idapl.methods.frozen.head.method import IDAPLHead
 from idapl.methods.frozen.linear_probe import LinearProbe
+from idapl.methods.frozen.tagger import ZeroshotTagger
 from idapl.methods.frozen.tip_adapter import TipAdapter
 from idapl.methods.frozen.zeroshot import ZeroshotCLIP
 from idapl.methods.method import Method
@@ -28,7 +30,7 @@ BUILT_IN: dict[str, type[Method]] = {
     for method in (
         *(ZeroshotCLIP, CoOp, CoCoOp, MaPLe, PromptSRC, CnOp),
         *(CoOpIDAPL, MaPLeIDAPL, IDAPLPlus, TaIDPT, DualCoOp),
-        *(LinearProbe, TipAdapter, CLIPLoRA),
+        *(LinearProbe, TipAdapter, CLIPLoRA, IDAPLHead, ZeroshotTagger),
     )
 }
 HOW_TO_SUPPLY = (

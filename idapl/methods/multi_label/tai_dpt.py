@@ -10,8 +10,8 @@ import torch
 from torch import Tensor, nn
 
 from idapl.backbone.description import Capability
-from idapl.backbone.encoders import Dense, Encoder
-from idapl.backbone.image import CELLS, POOLED_UNPLACED
+from idapl.backbone.encoders import Dense, Encoder, Windows
+from idapl.backbone.image import CELLS, POOLED_UNPLACED, SiglipTransformer
 from idapl.backbone.restorable import Restorable
 from idapl.backbone.text import TokenStates
 from idapl.categories import Category
@@ -41,7 +41,9 @@ class TaIDPT(ContextMethod):
         return Context(self.N_CTX, copies=(2,))  # global, local
 
     def encoder(self, training: bool) -> Encoder:
-        return Dense(self.clip)
+        # SigLIP's pool was never trained on a lone patch, but reads a window as it does an image.
+        windows = isinstance(self.clip.image, SiglipTransformer)
+        return Windows(self.clip) if windows else Dense(self.clip)
 
     def losses(self, inputs: Tensor | TokenStates, targets: Tensor) -> Losses:
         whole, local = self._scorer(self.text_features(self.training_prompts)).branches(inputs)

@@ -1,0 +1,51 @@
+"""Groups examples that are near-copies in feature space, such as the frames of a video."""
+
+import torch
+from torch import Tensor
+
+CLOSENESS = 0.3  # of a class's median squared distance
+_ROWS_AT_ONCE = 1024
+
+
+def with_look_alikes(features: Tensor, labels: Tensor, groups: Tensor) -> Tensor:
+    """`groups`, merged wherever two examples of one class are far closer than most. From zero."""
+    groups = groups.unique(return_inverse=True)[1]
+    classes = labels.argsort(stable=True).split(labels.bincount().tolist())
+    pairs = [members[_close_pairs(features[members])] for members in classes if len(members) > 2]
+    if not pairs:
+        return groups
+    merged = _components(groups[torch.cat(pairs)], len(groups))[groups]
+    return merged.unique(return_inverse=True)[1] if merged.any() else groups  # never one alone
+
+
+def _close_pairs(features: Tensor) -> Tensor:
+    """(pairs, 2). Half of a class is no chain of copies: it is what the class looks like."""
+    squares = features.square().sum(1)
+    limit, found, gaps = torch.zeros(()), [], []
+    for rows in torch.randperm(len(features)).split(_ROWS_AT_ONCE):
+        distances = squares[rows, None] + squares - 2 * features[rows] @ features.T
+        distances[torch.arange(len(rows)), rows] = torch.nan
+        if not found:
+            limit = CLOSENESS * distances.nanmedian()
+        # A few neighbours are enough to join a chain, and keep the pairs from growing as a square.
+        nearest = distances.nan_to_num(torch.inf).topk(min(8, len(features)), largest=False)
+        found.append(torch.stack(torch.broadcast_tensors(rows[:, None], nearest.indices), dim=-1))
+        gaps.append(nearest.values)
+    pairs, gap = torch.cat(found), torch.cat(gaps)
+    for _ in range(4):
+        close = pairs[gap < limit]
+        if _components(close, len(features)).bincount().max() <= max(2, len(features) / 2):
+            return close
+        limit = limit / 2
+    return pairs[:0, 0]
+
+
+def _components(pairs: Tensor, count: int) -> Tensor:
+    """For each of `count` nodes, the lowest node that `pairs` connect it to."""
+    lowest = torch.arange(count)
+    ends, others = pairs.flatten(), pairs.flip(1).flatten()
+    while True:
+        lower = lowest.scatter_reduce(0, ends, lowest[others], "amin")
+        if lower.equal(lowest):
+            return lowest
+        lowest = lower[lower]
