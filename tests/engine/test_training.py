@@ -6,9 +6,12 @@ import shutil
 import pytest
 import safetensors.torch
 import torch
+from sklearn.metrics import average_precision_score
+from torch.nn import functional as F
 
 import idapl
 from idapl import IdaplError, Results
+from idapl.data.own.assembly import load_own
 from idapl.engine.run_folder import locked
 from idapl.engine.training.loop import Training
 from idapl.methods.registry import BUILT_IN
@@ -83,7 +86,32 @@ def test_a_killed_run_ends_as_an_unbroken_one(data_for, tmp_path, vit, monkeypat
     assert same_tensors(tmp_path / "broken", tmp_path / "whole")
 
 
-def test_training_learns(photos, tmp_path, vit):
+def error_of(model, data):
+    """On its own training images: the loss that a probability or a ranking of labels implies."""
+    dataset = load_own(data, model.model.multi_label)
+    scores = model.module()(torch.stack([model.preprocess(s.path) for s in dataset.train]))
+    targets = dataset.targets(dataset.train)
+    if model.model.multi_label:
+        return 1 - average_precision_score(targets, scores)
+    return F.cross_entropy(scores, targets).item()
+
+
+@pytest.mark.parametrize("method", LEARNING)
+def test_every_method_learns(data_for, tmp_path, vit, monkeypatch, method):
+    data, more = (
+        data_for(method),
+        {"OPTIM__MAX_EPOCH": 12, "OPTIM__NAME": "adam", "OPTIM__LR": 0.003},
+    )
+    trained = train(data, tmp_path / "trained", vit, method, **more)
+    monkeypatch.setattr(torch.optim.Adam, "step", lambda *_: None)
+    idle = train(
+        data, tmp_path / "idle", vit, method if method in STEPPING else "ZeroshotCLIP", **more
+    )
+    assert error_of(trained, data) < 0.8 * error_of(idle, data)
+    assert trained.results[trained.results.metric] > trained.results.zero_shot
+
+
+def test_the_default_recipe_learns(photos, tmp_path, vit):
     results = train(photos, tmp_path, vit, OPTIM__MAX_EPOCH=20).results
     assert results["accuracy"] == 100 > results["zero_shot"]["accuracy"]
 

@@ -73,6 +73,32 @@ def test_only_a_template_that_names_a_domain_goes_round_descriptions(vit, templa
     torch.testing.assert_close(ours.softmax(1), expected.softmax(1))
 
 
+@pytest.mark.parametrize("scaling", [False, True])
+@pytest.mark.parametrize("centring", [False, True])
+def test_centring_and_scaling_against_a_computation_on_the_images(vit, centring, scaling):
+    ours = scores(calibrated(vit, CENTRING=centring, SCALING=scaling), ["gnu", "hare", "owl"])
+    model = random_clip(TINY_VIT)
+    texts = [
+        f"a photo of a {name}." for name in ("red fox", "sea lion", "yak", "gnu", "hare", "owl")
+    ]
+    anchors = model.encode_text(open_clip.tokenize(texts), normalize=True).double().numpy()
+    images = torch.cat([features(view)[:48] for view in (0, 0, 0, 1, 2, 3)]).double().numpy()
+    means = np.stack([images[label::3].mean(0) for label in range(3)])
+    likeness = np.sum(means.mean(0) ** 2) / np.mean(np.sum(means**2, axis=1))
+    strength = (likeness - 0.7) / 0.3
+    assert 0.5 < strength < 1
+
+    tested, weights = features().double().numpy(), anchors - anchors[:3].mean(0)
+    if centring:  # least squares for: class mean = offset + slope × the class's anchor
+        design = np.c_[np.tile(np.eye(48), (3, 1)), anchors[:3].ravel()]
+        tested = tested - strength * np.linalg.lstsq(design, means.ravel())[0][:48]
+    if scaling:  # towards the deviation that the trained classes' scores have
+        deviations = (images @ weights.T).std(0)
+        weights = weights * ((deviations[:3].mean() / deviations) ** (strength / 2))[:, None]
+    expected = model.logit_scale.exp().item() * tested @ weights[3:].T
+    np.testing.assert_allclose(ours, expected, atol=1e-3)
+
+
 def test_the_head_takes_no_probability_from_unseen_classes(vit):
     classes = ["gnu", *NAMES, "hare"]
     bold, silent = (scores(calibrated(vit, HEAD_WEIGHT=w), classes).softmax(1) for w in (5, 0))
