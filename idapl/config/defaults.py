@@ -84,9 +84,6 @@ SHARED: dict[str, Setting[Any]] = {
     "TEST.COMPUTE_CMAT": Setting(False),
 }
 
-# A run that was recorded without these keys was trained at their defaults.
-LATER_KEYS = ("OPTIM.STEPS_PER_SHOT", "OPTIM.ADAM_EPS", "OPTIM.LR_EVERY", "OPTIM.MIN_LR")
-
 # Accepted, so that CoOp's files and commands work, but they change no result here.
 WITHOUT_EFFECT = {
     *("VERBOSE", "DATALOADER.NUM_WORKERS", "DATALOADER.TEST.BATCH_SIZE"),

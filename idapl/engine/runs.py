@@ -36,6 +36,7 @@ from idapl.engine.run_folder import (
 )
 from idapl.engine.settings.inputs import backbone
 from idapl.engine.settings.merging import configure
+from idapl.engine.training.identity import other_run_in
 from idapl.engine.training.loop import Training
 from idapl.errors import IdaplError
 from idapl.methods.registry import method_named
@@ -164,12 +165,12 @@ def test(
 
 def _choose_folder(training: Training, overwrite: bool) -> bool:
     """Whether the run is to be made in STAGING, because it will replace the folder's own."""
-    folder = training.folder
-    other = training.other_run_in(folder)
+    folder, identity = training.folder, training.record["identity"]
+    other = other_run_in(folder, identity)
     if other and not overwrite:
         raise IdaplError(f"{other} Or let `idapl train --overwrite` replace it.")
     staging = folder / STAGING
-    if overwrite and staging.exists() and (not other or training.other_run_in(staging)):
+    if overwrite and staging.exists() and (not other or other_run_in(staging, identity)):
         shutil.rmtree(staging)  # what is left of an earlier attempt
     if other:
         staging.mkdir(exist_ok=True)

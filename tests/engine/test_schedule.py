@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from idapl import IdaplError
-from idapl.config.defaults import LATER_KEYS
+from idapl.engine.models.migration import LATER_KEYS
 from idapl.engine.run_folder import CHECKPOINT_FILE
 from idapl.engine.settings.merging import configure
 from idapl.engine.settings.recipes import recipe

@@ -102,6 +102,8 @@ def test_every_method_learns(data_for, tmp_path, vit, monkeypatch, method):
         data_for(method),
         {"OPTIM__MAX_EPOCH": 12, "OPTIM__NAME": "adam", "OPTIM__LR": 0.003},
     )
+    if method == "IDAPLPlus":  # its head alone would solve the task, and hide idle prompts
+        more["TRAINER__PLUS__HEAD_WEIGHT"] = 0
     trained = train(data, tmp_path / "trained", vit, method, **more)
     monkeypatch.setattr(torch.optim.Adam, "step", lambda *_: None)
     idle = train(

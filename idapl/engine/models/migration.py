@@ -8,12 +8,20 @@ import torch
 from torch import Tensor
 
 from idapl.backbone.names import name_from_format_1
-from idapl.config.defaults import PATHS
+from idapl.config.defaults import PATHS, SHARED
 from idapl.errors import IdaplError
 from idapl.methods.registry import method_named
 
 # How format 1 read every image.
 _READING = {"INPUT.BIT_DEPTH": 16, "INPUT.COLOUR_PROFILES": False}
+# It had none of these, and trained as their defaults do.
+LATER_KEYS = (
+    "OPTIM.STEPS_PER_SHOT",
+    "OPTIM.ADAM_EPS",
+    "OPTIM.LR_EVERY",
+    "OPTIM.MIN_LR",
+    "INPUT.PAD",
+)
 
 
 def from_format_1(
@@ -45,7 +53,8 @@ def upgraded_identity(identity: dict[str, Any]) -> dict[str, Any]:
         return identity
     rulings = method_named(identity["TRAINER.NAME"]).overruled(identity)
     kept = {key: value for key, value in identity.items() if key not in {*PATHS, "initial weights"}}
-    return kept | {key: ruling.value for key, ruling in rulings.items()}
+    later = {key: SHARED[key].default for key in LATER_KEYS}
+    return later | kept | {key: ruling.value for key, ruling in rulings.items()}
 
 
 def _upgrade(header: dict[str, Any], tensors: dict[str, Tensor], prefix: str) -> None:

@@ -10,19 +10,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from idapl.config.defaults import LATER_KEYS, SHARED
 from idapl.config.tree import Config, flatten, nest
 from idapl.data.dataset import Dataset
 from idapl.engine.device import PeakMemory, device_of
 from idapl.engine.evaluation.scoring import evaluate
-from idapl.engine.models.migration import upgraded_identity
 from idapl.engine.models.model import Model
 from idapl.engine.models.opening import find_model, open_model
 from idapl.engine.models.saving import (
     MODEL_FILE,
     load_model,
     portable_settings,
-    read_model,
     save_model,
 )
 from idapl.engine.models.state import load_learned, make_room, seeded
@@ -31,14 +28,13 @@ from idapl.engine.run_folder import (
     CHECKPOINT_FILE,
     CONFIG_FILE,
     CONFIG_HEADING,
-    read_results,
-    require_same,
 )
 from idapl.engine.settings.inputs import backbone
 from idapl.engine.settings.testing import OF_THE_MACHINE, scoring_keys
 from idapl.engine.training.checkpoint import read_checkpoint, write_checkpoint
 from idapl.engine.training.feed import CaptionFeed, Feed, ImageFeed, derived_seed
 from idapl.engine.training.forecast import forecast
+from idapl.engine.training.identity import require_same_run
 from idapl.engine.training.optimisation import Schedule, planned
 from idapl.engine.training.preparation import as_trained
 from idapl.engine.training.provenance import shot_list, training_record
@@ -78,21 +74,6 @@ class Training:
         self.best: dict[str, Any] = {}  # under best_val: the epoch, its score and its tensors
         self.finished = False
         self.earlier = {"seconds": 0.0, "encoding_seconds": 0.0}  # before it was interrupted
-
-    def other_run_in(self, folder: Path) -> str:
-        """How the folder's run differs from this one; empty if it holds this one, or none."""
-        try:
-            if (folder / MODEL_FILE).exists():
-                self._require_same(folder, read_model(folder / MODEL_FILE)[0]["record"])
-            elif results := read_results(folder):
-                self._require_same(folder, results.training)
-            elif (folder / CHECKPOINT_FILE).exists():
-                self._require_same(
-                    folder, read_checkpoint(folder / CHECKPOINT_FILE, torch.device("cpu"))
-                )
-        except IdaplError as error:
-            return str(error)
-        return ""
 
     def start(self) -> None:
         """Starts afresh, resumes, or finds the run finished. The folder must hold no other."""
@@ -192,7 +173,7 @@ class Training:
 
     def _resume(self, path: Path) -> None:
         state = read_checkpoint(path, self.model.clip.device)
-        self._require_same(path.parent, state)
+        require_same_run(path.parent, state, self.record["identity"])
         self._write_settings()  # RESUME may name another folder
         make_room(self.method, state["method"])
         self.method.load_state_dict(state["method"])
@@ -275,8 +256,3 @@ class Training:
     def _seeded(self, purpose: object) -> contextlib.AbstractContextManager[None]:
         """So a method's random draws, such as dropout's, are the same after resuming."""
         return seeded(derived_seed(self.cfg.SEED, ["draws", purpose]), self.model.clip.device)
-
-    def _require_same(self, folder: Path, stored: dict[str, Any]) -> None:
-        identity = upgraded_identity(stored.get("identity", {"origin": ""}))
-        identity = identity | {k: SHARED[k].default for k in LATER_KEYS if k not in identity}
-        require_same(folder, identity, self.record["identity"])

@@ -1,55 +1,28 @@
 """What a run records about how it was made."""
 
-import dataclasses
-import json
 import platform
 from importlib.metadata import version
 from typing import Any
 
 import idapl
 from idapl.backbone.names import without_directories
-from idapl.config.defaults import INCIDENTAL
-from idapl.config.tree import flatten
 from idapl.data.dataset import Dataset
-from idapl.data.image_reader import content_digests
 from idapl.engine.device import device_name
 from idapl.engine.evaluation.fairness import DIGEST_LENGTH
 from idapl.engine.models.model import Model
 from idapl.engine.settings.resolving import changes_from_recipe
 from idapl.engine.settings.testing import scoring_keys
 from idapl.engine.training.feed import Feed
-from idapl.methods.registry import source_of
-from idapl.support.files import digest
-from idapl.support.tensors import tensor_digests
+from idapl.engine.training.identity import run_identity
 
 _LIBRARIES = ("torch", "torchvision", "open_clip_torch", "pillow")
-
-
-def run_identity(model: Model, dataset: Dataset, feed: Feed) -> dict[str, Any]:
-    """All that decides the learned tensors. Two runs are the same run if this is equal."""
-    cfg, examples = model.cfg, dataset.captions or dataset.train
-    ignored = INCIDENTAL | scoring_keys(cfg.TRAINER.NAME)
-    identity = {key: value for key, value in flatten(cfg).items() if key not in ignored} | {
-        "weights": model.clip.fingerprint,
-        "precision": model.clip.precision,
-        "classes or descriptions": digest([dataclasses.astuple(c) for c in model.classes]),
-        "training data": digest(feed.contents, [example.labels for example in examples]),
-    }
-    images = content_digests([sample.path for sample in dataset.val], dataset.as_displayed)
-    optional = {
-        "initial tensors": cfg.MODEL.INIT_WEIGHTS
-        and digest(tensor_digests(model.method.learned())),
-        "validation data": images and digest(images, [sample.labels for sample in dataset.val]),
-        "method source": source_of(cfg.TRAINER.NAME),
-    }
-    # As it reads back from a file.
-    return json.loads(json.dumps(identity | {key: value or "" for key, value in optional.items()}))
 
 
 def training_record(model: Model, dataset: Dataset, feed: Feed) -> dict[str, Any]:
     """What is known before the first step. It goes into the model, so holds no path."""
     cfg = model.cfg
     learns = model.method.learns(model.method.settings)
+    augmented = any(name.startswith("random") for name in cfg.INPUT.TRANSFORMS)
     changes = changes_from_recipe(cfg, own_data=dataset.as_displayed)
     resources = {
         "class descriptions": any(category.descriptions for category in model.classes),
@@ -66,7 +39,7 @@ def training_record(model: Model, dataset: Dataset, feed: Feed) -> dict[str, Any
         "official_split": dataset.official,
         "seed": cfg.SEED,
         "shots": cfg.DATASET.NUM_SHOTS,
-        "views": feed.views if learns else None,
+        "views": feed.views if learns and augmented else None,
         "changes": {k: v for k, v in changes.items() if k not in scoring_keys(cfg.TRAINER.NAME)},
         "examples": len(feed.targets) if learns else 0,
         "extra_resources": [name for name, used in resources.items() if used],

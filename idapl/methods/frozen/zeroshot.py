@@ -9,9 +9,9 @@ from idapl.backbone.encoders import Dense, Encoder, Pooled
 from idapl.backbone.image import CELLS, POOLED
 from idapl.categories import Category
 from idapl.config.setting import Setting
-from idapl.errors import IdaplError
 from idapl.methods.method import Method
 from idapl.methods.parts.scorers import LinearScorer, attend_to_regions
+from idapl.methods.parts.templates import in_template
 
 
 class ZeroshotCLIP(Method):
@@ -31,14 +31,8 @@ class ZeroshotCLIP(Method):
         return scorer(self.clip.logit_scale * self.class_features(classes))
 
     def class_features(self, classes: Sequence[Category]) -> Tensor:
-        template, tower = self.TEMPLATE, self.clip.text
-        if template and "{}" not in template:
-            raise IdaplError(f"The template {template!r} needs {{}} where the class name goes.")
-        texts = []
-        for category in classes:
-            text = (template or category.template).replace("{}", category.text)
-            texts.append(tower.prompt(tower.tokenize(text), category.name))
-        return F.normalize(tower.encode(texts), dim=-1)
+        texts = in_template(self.clip.text, classes, self.TEMPLATE)
+        return F.normalize(self.clip.text.encode(texts), dim=-1)
 
 
 class DenseScorer(LinearScorer):
