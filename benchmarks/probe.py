@@ -24,8 +24,8 @@ from idapl.data.sources import load_for_training
 from idapl.engine.device import PeakMemory
 from idapl.engine.models.state import build_method
 from idapl.engine.settings.inputs import backbone
-from idapl.engine.settings.merging import configure
 from idapl.engine.settings.recipes import recipe
+from idapl.engine.settings.resolving import Request
 from idapl.engine.training.feed import ImageFeed
 from idapl.engine.training.loop import Training
 from idapl.engine.training.optimisation import build_optimizer
@@ -167,7 +167,8 @@ if __name__ == "__main__":
     task = json.loads(sys.argv[1])
     base = recipe(task["trainer"], train_on=task["settings"].get("DATASET.TRAIN_ON", "images"))
     task["settings"] = base | task["settings"]
-    cfg = configure(task["settings"])
+    # Steps read stored features, unless the task asks for fresh views.
+    cfg = Request({"DATALOADER.VIEWS": 4} | task["settings"], own_data=False).lenient_config()
     memory = PeakMemory("cuda" if GPU else "cpu")
     figures = globals()[task["probe"]](cfg, task)
     print(f"\n{json.dumps(figures | {'memory': memory.mib()})}", flush=True)

@@ -57,7 +57,7 @@ def build_trainer(trainer, weights, data, settings):
         if key.endswith(".PREC"):
             value = "fp16" if torch.cuda.is_available() else "fp32"
         # The authors' defaults are the paper's values.
-        if not key.startswith(("TRAINER.IDAPL.", "DATASET.TRAIN_ON")):
+        if not key.startswith(("TRAINER.IDAPL.", "DATASET.TRAIN_ON", "DATALOADER.VIEWS")):
             cfg.merge_from_list([key, value])
     program.set_random_seed(cfg.SEED)
     return program.build_trainer(cfg)

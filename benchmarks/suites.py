@@ -13,7 +13,7 @@ from idapl.data.benchmarks.downloads import missing
 from idapl.support.files import data_root
 
 IDAPL = sys.executable, "-m", "idapl"
-FRESH = {"DATALOADER.VIEWS": 0}
+FRESH, QUICK = {"DATALOADER.VIEWS": 0}, ("DATALOADER.VIEWS", 4)
 RIVALS = {"MaPLeIDAPL": "MaPLe", "IDAPLPlus": "CoOpIDAPL"}  # for trainers without a reference
 
 
@@ -53,9 +53,19 @@ def whole(bench):
         total, kind = theirs["start"] + steps * theirs["step"], f"{theirs['kind']}, extrapolated"
         cache = bench.fresh()
         for store, beta in (("empty store", 5), ("features stored", 2)):
-            script = "bash", "scripts/base2new_train.sh", name, 1, "TRAINER.IDAPL.BETA", beta
+            script = (
+                "bash",
+                "scripts/base2new_train.sh",
+                name,
+                1,
+                "TRAINER.IDAPL.BETA",
+                beta,
+                *QUICK,
+            )
             seconds, memory = bench.training(*script, cache=cache, DATA=root)
-            yield Timing(f"{title}, {store}", seconds, total, kind, memory, theirs["memory"])
+            yield Timing(
+                f"{title}, quick mode, {store}", seconds, total, kind, memory, theirs["memory"]
+            )
         ours = bench.probe("our_steps", "CoOpIDAPL", settings | FRESH)
         seconds = ours["start"] + steps * ours["step"]
         yield Timing(
@@ -70,7 +80,7 @@ def whole(bench):
 
 def plus(bench):
     """IDAPLPlus's whole training against CoOpIDAPL's, on synthetic images, 16 shots."""
-    script = "bash", "scripts/xd_train.sh", "dtd", 1
+    script = "bash", "scripts/xd_train.sh", "dtd", 1, *QUICK
     for classes in (5, 25):
         root = bench.data(classes, shots=16)
         caches = {"IDAPLPlus": bench.fresh(), "CoOpIDAPL": bench.fresh()}
@@ -133,10 +143,11 @@ def growth(bench):
 def interfaces(bench):
     """The same small training through each interface, with features stored."""
     root, cache = bench.data(5, shots=16, tests=4), bench.fresh()
-    settings = "MODEL.BACKBONE.NAME", bench.backbone()
+    settings = "MODEL.BACKBONE.NAME", bench.backbone(), *QUICK
     script = "bash", "scripts/xd_train.sh", "dtd", 1, *settings
     method = "--method", "CoOpIDAPL"  # the script's
-    call = f"idapl.train('dtd', sys.argv[1], method='CoOpIDAPL', backbone={bench.backbone()!r})"
+    given = dict(zip(settings[::2], settings[1::2], strict=True))
+    call = f"idapl.train('dtd', sys.argv[1], method='CoOpIDAPL', settings={given!r})"
     commands = {
         "script, empty store": (script, {}),
         "script": (script, {}),
