@@ -11,8 +11,8 @@ from idapl.classifier import Classifier
 from idapl.config.setting import Settings
 from idapl.config.tree import flatten, read_yaml
 from idapl.data.benchmarks.cards import find_card
-from idapl.data.captions.files import CAPTION_SUFFIXES
-from idapl.data.sources import data_argument, is_multi_label, load_images
+from idapl.data.captions.files import CAPTION_SUFFIXES, holds_only_names
+from idapl.data.sources import data_argument, load_images
 from idapl.engine import runs
 from idapl.engine.evaluation.results import Results
 from idapl.engine.models.ensemble import fit_ensemble
@@ -20,6 +20,7 @@ from idapl.engine.models.model import Model
 from idapl.engine.models.saving import MODEL_FILE, load_model, save_model
 from idapl.engine.placement import require_apart
 from idapl.engine.run_folder import TRAINING_FILES, locked, read_results, require_ours
+from idapl.engine.settings.earlier import taken_over
 from idapl.engine.settings.merging import configure, parsed
 from idapl.engine.settings.recipes import recipe
 from idapl.engine.settings.resolving import Request
@@ -29,7 +30,8 @@ from idapl.methods.registry import method_named
 from idapl.support.arguments import PathLike, as_path, expect, system_errors_explained
 from idapl.support.logs import Console, logging_to
 
-DEFAULT_METHOD, MULTI_LABEL_METHOD = "IDAPLPlus", "TaIDPT"
+# The default method for labelled images, for captions, and for class names alone.
+FOR_IMAGES, FOR_CAPTIONS, FOR_NAMES = "IDAPLHead", "TaIDPT", "ZeroshotTagger"
 BENCHMARK_SHOTS = 16
 
 
@@ -52,6 +54,8 @@ def train(
     verbose: bool = True,
 ) -> Classifier:
     """Trains on a folder, a table, a benchmark or a file of captions, and tests the result.
+
+    A file of class names alone gives a model that tags images without any training.
 
     Repeating the call resumes an unfinished run and returns a finished one as it is. Another run
     in `out` is an error or, with `overwrite`, is replaced once the new one is complete. `shots`
@@ -79,7 +83,7 @@ def train(
         if given.setdefault(key, value) != value:
             raise IdaplError(f"{key} is given twice: as {given[key]!r} and as {value!r}.")
     with logging_to(Console(), logging.INFO) if verbose else contextlib.nullcontext():
-        request = _request(given, config)
+        request = _request(given, config, overwrite)
         cfg = request.config()
         model, results = runs.train(cfg, notes=request.notes(cfg), overwrite=overwrite)
     return Classifier(model, Path(cfg.OUTPUT_DIR), results)
@@ -139,32 +143,36 @@ def ensemble(
     return Classifier(joined, folder, Results())
 
 
-def _request(given: Settings, config: PathLike | None) -> Request:
+def _request(given: Settings, config: PathLike | None, overwrite: bool) -> Request:
     """Chooses the method, its recipe and the shots, where the user has not."""
     path = None if config is None else as_path(config, "config")
-    files = parsed(read_yaml(path)) if path and path.is_file() else {}
+    files = taken_over(Path(given["OUTPUT_DIR"]), overwrite)
+    if path and path.is_file():
+        files |= parsed(read_yaml(path))
     asked = {**files, **given}
-    card = find_card(asked.get("DATASET.NAME", ""))
-    method = asked.get("TRAINER.NAME") or _default_method(asked)
-
-    shots = asked.get("DATASET.NUM_SHOTS")
+    method = asked.get("TRAINER.NAME")
+    if not asked.get("DATASET.NAME") and method in (None, FOR_NAMES):
+        given, method = _for_names_alone(given) or (given, method)
+    card, shots = find_card(asked.get("DATASET.NAME", "")), asked.get("DATASET.NUM_SHOTS")
     if shots == 0:
         raise IdaplError("Shots must be 1 or more, or -1 for all. ZeroshotCLIP needs none.")
-    has_captions = card and card.captions and "captions" in method_named(method).recipe_files
-    train_on = "images"
-    if "DATASET.CAPTIONS" in given or (has_captions and shots is None):
-        train_on = "captions"
-    named = str(config) if path and not path.is_file() else None
-    defaults = recipe(method, named, asked.get("DATASET.TRAIN_ON", train_on))
+
+    captioned = bool(given.get("DATASET.CAPTIONS") or (card and card.captions and shots is None))
+    if method is None:
+        captioned = captioned or asked.get("DATASET.TRAIN_ON") == "captions"
+        method = FOR_CAPTIONS if captioned else FOR_IMAGES
+    elif not given.get("DATASET.CAPTIONS"):
+        captioned = captioned and "captions" in method_named(method).recipe_files
+    train_on = asked.get("DATASET.TRAIN_ON", "captions" if captioned else "images")
+    defaults = recipe(method, str(config) if path and not path.is_file() else None, train_on)
     if card and not card.multi_label:
         defaults["DATASET.NUM_SHOTS"] = BENCHMARK_SHOTS
     return Request(defaults, files, given)
 
 
-def _default_method(asked: Settings) -> str:
-    if asked.get("DATASET.CAPTIONS") or asked.get("DATASET.TRAIN_ON") == "captions":
-        return MULTI_LABEL_METHOD
-    if card := find_card(asked["DATASET.NAME"]):
-        return MULTI_LABEL_METHOD if card.multi_label else DEFAULT_METHOD
-    tagged = is_multi_label(configure(recipe(DEFAULT_METHOD), asked))
-    return MULTI_LABEL_METHOD if tagged else DEFAULT_METHOD
+def _for_names_alone(given: Settings) -> tuple[Settings, str] | None:
+    """The settings and the method, if the file given as captions is only a list of classes."""
+    file, classes = given["DATASET.CAPTIONS"], given.get("DATASET.CLASSES")
+    if not holds_only_names(Path(file), Path(classes) if classes else None):
+        return None
+    return {**given, "DATASET.CAPTIONS": "", "DATASET.CLASSES": classes or file}, FOR_NAMES

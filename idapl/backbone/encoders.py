@@ -20,12 +20,18 @@ class Encoder(nn.Module):
 
     kind: str  # part of the key of stored features
     storable: ClassVar[bool] = True
+    holds_pooled: ClassVar[bool] = False  # whether its first row is the frozen pooled feature
     slab: ClassVar[int] = 4096  # how many images' outputs to hold at once
     bulky: ClassVar[bool] = False  # too large to store a view that is read once
 
     def __init__(self, clip: Clip) -> None:
         super().__init__()
         self.tower: Any = clip.image
+        self.feature_width = clip.feature_width
+
+    def pooled(self, outputs: Tensor) -> Tensor:
+        """What `Pooled` would have given, from the outputs of an encoder that `holds_pooled`."""
+        return outputs[:, 0, : self.feature_width]
 
 
 class Pooled(Encoder, Restorable):
@@ -41,6 +47,7 @@ class Dense(Encoder, Restorable):
     """Normalised features of the whole image and of its cells: (images, 2 + cells, features)."""
 
     kind = "dense"
+    holds_pooled = True
     slab = 256
     bulky = True
 
@@ -56,6 +63,7 @@ class Windows(Encoder, Restorable):
     """As `Dense`, with overlapping windows for cells: (images, 2 + windows, features)."""
 
     kind = "windows"
+    holds_pooled = True
     slab = 1024
 
     def forward(self, pixels: Tensor) -> Tensor:
@@ -70,6 +78,7 @@ class Layered(Encoder, Restorable):
     """
 
     kind = "layered"
+    holds_pooled = True
     slab = 512
     WINDOWS = slice(1, 1 + WINDOWS_A_SIDE**2)
     INNER = slice(WINDOWS.stop, None)

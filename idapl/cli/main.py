@@ -96,9 +96,9 @@ def _parser() -> argparse.ArgumentParser:
         add("--json", action="store_true", help="print JSON")
 
     add = command("train", "models:train", "train on images or captions, and test", _SETTINGS)
-    add("data", metavar="DATA", help=f"{_DATA}; or a file of captions")
+    add("data", metavar="DATA", help=f"{_DATA}; or a file of captions or class names")
     add("--out", metavar="RUN", required=True, help="folder for the model and its results")
-    add("--method", metavar="NAME", help="default: IDAPLPlus; for captions or tags, TaIDPT")
+    add("--method", metavar="NAME", help="default: IDAPLHead; for captions, TaIDPT")
     add("--shots", metavar="N", type=int, help="images a class (default: all; benchmarks: 16)")
     add("--seed", metavar="N", type=int, help="default: 1")
     add("--backbone", metavar="NAME", help="such as ViT-B/16, ARCHITECTURE:TAG, hf-hub:ORG/NAME")

@@ -42,7 +42,12 @@ def predict(options: Namespace) -> int:
     stream = classifier.stream(
         options.images, classes, top_k=top_k, descriptions=options.descriptions
     )
-    (_as_json if options.json else _as_csv if options.csv else _as_table)(reported(stream))
+    if options.json:
+        _as_json(reported(stream))
+    elif options.csv:
+        _as_csv(reported(stream))
+    else:
+        _as_table(reported(stream), classifier.model.gives_probabilities)
     return int(failures > 0)
 
 
@@ -66,15 +71,17 @@ def _split_at_commas(word: str, trained: Container[str]) -> Iterator[str]:
             yield name
 
 
-def _as_table(predictions: Iterable[Prediction]) -> None:
+def _as_table(predictions: Iterable[Prediction], probabilities: bool) -> None:
     width = 0
     for prediction in predictions:
         path, labels = printable(str(prediction.path)), prediction.labels
         width = max(width, len(path))
-        form = "{} {:.1%}" if labels is None else "{} {:.2f}"
+        form = "{} {:.1%}" if probabilities else "{} {:.2f}"
         cells = [f"{form.format(*pair):24}" for pair in prediction.top]
         if labels is not None:
             cells.insert(0, f"[{', '.join(labels)}]".ljust(32))
+        if prediction.unfamiliar:
+            cells.append("(unfamiliar)")
         print(f"{path:{width}}  {printable('  '.join(cells)).rstrip()}")
 
 
@@ -82,7 +89,7 @@ def _as_json(predictions: Iterable[Prediction]) -> None:
     print("[", end="")
     for number, prediction in enumerate(predictions):
         entry: dict[str, Any] = {
-            name: getattr(prediction, name) for name in ("path", "label", "score")
+            name: getattr(prediction, name) for name in ("path", "label", "score", "unfamiliar")
         }
         if prediction.labels is None:
             entry["top"] = [{"label": label, "score": score} for label, score in prediction.top]
@@ -102,6 +109,8 @@ def _as_csv(predictions: Iterable[Prediction]) -> None:
         for rank, (label, score) in enumerate(prediction.top, start=1):
             suffix = f"_{rank}" * (rank > 1)
             row |= {f"label{suffix}": spreadsheet_text(label), f"score{suffix}": f"{score:.6f}"}
+        if prediction.unfamiliar is not None:
+            row["unfamiliar"] = prediction.unfamiliar
         if not number:
             writer.writerow(row)
         writer.writerow(row.values())

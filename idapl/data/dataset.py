@@ -47,12 +47,20 @@ class Dataset:
     val_as_test: bool = False  # whether the user's val part serves as the test part
     bit_depth: int = 16  # how many bits of its 16-bit files are in use
     trained_on: bool = False  # whether the model under test has seen the test part
+    cross_validated: bool = False  # whether the test part has training images, scored as if unseen
+    near_copies: Sequence[Sequence[Path]] = ()  # groups of a user's images that show one picture
     family: Sequence[Category] = ()  # every class of the namespace, where `classes` is a part
     notes: tuple[str, ...] = ()  # what the user should be told about how it was read
 
     def noting(self, *notes: str) -> "Dataset":
         """With more notes, which are safe to print whatever file names they hold."""
         return dataclasses.replace(self, notes=(*self.notes, *map(printable, notes)))
+
+    def groups(self, samples: Sequence[Sample]) -> list[int]:
+        """A number for each sample, which it shares with its near-copies alone."""
+        leader = {path: group[0] for group in self.near_copies for path in group}
+        numbers: dict[Path, int] = {}
+        return [numbers.setdefault(leader.get(s.path, s.path), len(numbers)) for s in samples]
 
     def only(self, labels: Sequence[int]) -> "Dataset":
         """These classes alone, renumbered from zero."""

@@ -14,7 +14,7 @@ from idapl.data.captions.files import read_classes, read_synonyms
 from idapl.data.captions.labelling import with_captions
 from idapl.data.dataset import Dataset
 from idapl.data.descriptions import Readable, described
-from idapl.data.own.assembly import MULTI_LABEL_HINT, load_own, read_entries
+from idapl.data.own.assembly import MULTI_LABEL_HINT, load_own
 from idapl.data.own.entries import Options
 from idapl.data.sampling import few_shot, subsample_classes
 from idapl.errors import IdaplError, unknown
@@ -72,25 +72,14 @@ def load_images(
     return dataclasses.replace(dataset, multi_label=bool(multi_label) or dataset.multi_label)
 
 
-def is_multi_label(cfg: Config) -> bool:
-    """Whether DATASET.NAME is a user's data in which some image has several labels.
-
-    It reads the table, and decodes no image. Only the DATASET settings matter.
-    """
-    name = cfg.DATASET.NAME
-    if not name or find_card(name) or not Path(name).exists():
-        return False
-    return read_entries(Path(name), _options(cfg, _listed_classes(cfg))).multi_label
-
-
 def load_for_training(cfg: Config, multi_label: bool | None, readable: Readable = str) -> Dataset:
     """The shots or captions to train on, and the images to test on."""
     node, known = cfg.DATASET, _listed_classes(cfg)
-    if node.NAME or node.TRAIN_ON == "images":
+    if node.NAME or not (node.CAPTIONS or (known and multi_label)):
         dataset = load_images(cfg, multi_label, known, with_train=node.TRAIN_ON == "images")
     elif known:
-        _refuse_changes(cfg, _OWN_DATA_KEYS, "only captions are given")
-        name = printable(Path(node.CAPTIONS).stem)
+        _refuse_changes(cfg, _OWN_DATA_KEYS, "no images are given")
+        name = printable(Path(node.CAPTIONS or node.CLASSES).stem)
         dataset = Dataset(name, known, multi_label=True, as_displayed=True)
     else:
         raise IdaplError("Training on captions needs a file of class names: give --classes FILE.")

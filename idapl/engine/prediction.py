@@ -25,7 +25,8 @@ ImageLike = PathLike | Image.Image
 class Prediction:
     """What a model makes of one image.
 
-    Scores are probabilities over the classes or, from a multi-label model, its raw scores.
+    Scores are probabilities: over the classes or, from a multi-label model, of each label. TaIDPT,
+    DualCoOp and their ensembles give raw scores instead.
     """
 
     path: str | None  # None for an image given in memory
@@ -35,6 +36,7 @@ class Prediction:
     labels: list[str] | None = None  # multi-label: the classes above their thresholds
     thresholds: dict[str, float] | None = None  # multi-label: those, for this image
     error: str | None = None  # why the image could not be read
+    unfamiliar: bool | None = None  # unlike all training images; None if the method cannot tell
 
 
 def predictions(
@@ -44,22 +46,31 @@ def predictions(
     names = [category.name for category in classes]
     scorer = model.image_scorer([*classes, *model.yardstick])
 
-    def scored(pixels: list[Tensor]) -> Iterable[tuple[Tensor, list[float] | None]]:
-        rows = scorer(pixels)
+    def scored(pixels: list[Tensor]) -> Iterable[tuple[Tensor, list[float] | None, bool | None]]:
+        """For each image: its scores, their thresholds, and whether it is unfamiliar."""
+        rows, unfamiliar = scorer(pixels)
         if not rows.isfinite().all():
             raise IdaplError(
                 "The model's scores are not finite: its file is damaged, or it needs "
                 "MODEL.PRECISION fp32."
             )
+        unknown = [None] * len(rows)
+        flags = unknown if unfamiliar is None else unfamiliar.tolist()
         if model.thresholds is None:
-            return ((row.softmax(0), None) for row in rows)
+            return zip(rows.softmax(1), unknown, flags, strict=True)
         cuts = thresholds_for(classes, model.classes, model.thresholds, rows)
-        return zip(rows[:, : len(names)], cuts.tolist(), strict=True)
+        if model.gives_probabilities:
+            rows, cuts = rows.double().sigmoid(), cuts.double().sigmoid()
+        return zip(rows[:, : len(names)], cuts.tolist(), flags, strict=True)
 
-    def filled(blank: Prediction, scores: Tensor, cuts: list[float] | None) -> Prediction:
+    def filled(
+        blank: Prediction, scores: Tensor, cuts: list[float] | None, unfamiliar: bool | None
+    ) -> Prediction:
         order, values = scores.argsort(descending=True, stable=True).tolist(), scores.tolist()
         top = [(names[label], values[label]) for label in order[:top_k]]
-        best = dataclasses.replace(blank, label=top[0][0], score=top[0][1], top=top)
+        best = dataclasses.replace(
+            blank, label=top[0][0], score=top[0][1], top=top, unfamiliar=unfamiliar
+        )
         if cuts is None:
             return best
         labels = [names[label] for label in order if values[label] > cuts[label]]

@@ -70,6 +70,11 @@ def require_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -
         )
 
 
+def has_our_settings(folder: Path) -> bool:
+    """Whether a training of ours has begun in the folder."""
+    return _starts(folder / CONFIG_FILE, CONFIG_HEADING)
+
+
 def read_results(folder: Path) -> Results | None:
     """None if the folder has no results of ours, or damaged ones."""
     content = _json(folder / RESULTS_FILE)
@@ -110,7 +115,7 @@ def _is_ours(path: Path) -> bool:
     folder = path.parent
     if not path.is_file():
         return False
-    trained_here = _starts(folder / CONFIG_FILE, CONFIG_HEADING)
+    trained_here = has_our_settings(folder)
     worked_here = trained_here or _starts(folder / LOG_FILE, LOG_HEADING)
     if path.name in (CONFIG_FILE, CHECKPOINT_FILE):
         return trained_here

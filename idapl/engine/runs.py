@@ -16,7 +16,7 @@ from idapl.data.overview import overview
 from idapl.data.sources import load_for_training, load_images, selected
 from idapl.engine.device import device_line
 from idapl.engine.evaluation.evaluation import Evaluation, write_results
-from idapl.engine.evaluation.fairness import fair_test
+from idapl.engine.evaluation.fairness import cross_validation, fair_test
 from idapl.engine.evaluation.results import Results
 from idapl.engine.evaluation.scoring import images_of
 from idapl.engine.models.foreign import find_checkpoint
@@ -65,7 +65,9 @@ class Host:
         else:
             dataset = load_images(cfg, None, expected=model.classes)
         if dataset.as_displayed and cfg.TEST.SPLIT == "test":
-            dataset = fair_test(dataset, model.trained_on)
+            whole = cfg.DATASET.SUBSAMPLE_CLASSES == "all" and not cfg.DATASET.HOLD_OUT
+            crossed = cross_validation(dataset, model) if whole else None
+            dataset = crossed or fair_test(dataset, model.trained_on)
         return selected(dataset, cfg)
 
     def run_epochs(self, training: Training) -> None:
@@ -116,7 +118,8 @@ def train(
     if theirs := find_checkpoint(folder, None):
         raise IdaplError(f"{theirs} is another program's. Choose another output folder.")
     training, dataset = prepare(cfg, host, notes)
-    testing = testing and not cfg.TEST.NO_TEST and bool(dataset.test or cfg.TEST.SPLIT == "val")
+    wanted = testing and not cfg.TEST.NO_TEST
+    testing = wanted and bool(dataset.test or cfg.TEST.SPLIT == "val")
     if testing:  # a missing image is better reported before training than after it
         content_digests([s.path for s in images_of(dataset, cfg.TEST.SPLIT)], dataset.as_displayed)
         if len(training.model.classes) < len(dataset.classes):  # and so is an unusable class
@@ -127,6 +130,11 @@ def train(
         with _logging_in(training.folder, host):
             host.run_epochs(training)
             results = Results(training=training.model.record | {"images": training.shots})
+            if wanted and not testing and (crossed := cross_validation(dataset, training.model)):
+                dataset, testing = (
+                    dataclasses.replace(crossed, test=crossed.test[:: cfg.TEST.EVERY]),
+                    True,
+                )
             if testing:
                 evaluation = Evaluation(training.model, dataset, cfg)
                 results = _scored(evaluation, training.folder, host, results)

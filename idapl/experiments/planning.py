@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from idapl.config.defaults import INCIDENTAL, PATHS
+from idapl.config.defaults import INCIDENTAL, PATHS, SHARED
 from idapl.config.setting import Settings
 from idapl.config.tree import Config, flatten
 from idapl.data.benchmarks.cards import find_card
@@ -144,7 +144,11 @@ def _rows(
 
 def _request(protocol: Protocol, row: Variant, method: str, given: Settings) -> Request:
     # Every row is tested, and on the same images whatever its shots.
-    declared = {"DATASET.SHOTS_FIRST": False, **protocol.settings, **row.settings}
+    held_out = {
+        "DATASET.SHOTS_FIRST": False,
+        "DATASET.HOLD_OUT": SHARED["DATASET.HOLD_OUT"].default,
+    }
+    declared = {**held_out, **protocol.settings, **row.settings}
     train_on = {**declared, **given}.get("DATASET.TRAIN_ON", "images")
     defaults = recipe(method, recipe_ending(method, protocol.recipe_suffix), train_on)
     return Request(defaults, declared, given)

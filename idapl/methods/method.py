@@ -63,6 +63,8 @@ class Method(nn.Module):
     multi_label: ClassVar[bool | None] = False  # None serves both kinds of data
     reads_validation: ClassVar[bool] = False  # whether it makes choices on validation images
     cross_validates: ClassVar[bool] = False  # whether `fit` sets `cross_validated`
+    # A multi-label method that gives probabilities without training: the logit that earns a tag.
+    threshold: ClassVar[float | None] = None
     training_only: ClassVar[tuple[str, ...]] = ()  # state that a saved model leaves out
     fixed_shapes: ClassVar[bool] = True  # `losses` does the same work whatever a batch holds
     # In its authors' checkpoints: the folder, and a pattern for each of our tensors' names.
@@ -116,8 +118,9 @@ class Method(nn.Module):
     def scorer(self, classes: Sequence[Category]) -> nn.Module:
         """Inputs to scores (inputs, classes), for any mix of seen and unseen classes.
 
-        Scores are logits, for a softmax or, on multi-label data, a sigmoid. The module may also
-        have `unfamiliar(inputs)`, true for each input that is unlike all training examples.
+        Scores are logits for a softmax. On multi-label data they need only rank the images, but
+        those of a method that `cross_validates` or has a `threshold` are logits for a sigmoid.
+        The module may also have `unfamiliar(inputs)`, true for inputs unlike all its examples.
         """
         raise NotImplementedError
 

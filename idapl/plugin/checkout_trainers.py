@@ -15,11 +15,11 @@ from idapl.config.defaults import INCIDENTAL, SHARED, USUAL_RECIPE
 from idapl.config.tree import Config, flatten
 from idapl.engine.device import PeakMemory, device_line, device_of
 from idapl.engine.evaluation import metrics
+from idapl.engine.evaluation.baseline import zero_shot_score
 from idapl.engine.evaluation.evaluation import (
     described_test,
     test_identity,
     write_results,
-    zero_shot_score,
 )
 from idapl.engine.evaluation.results import Results
 from idapl.engine.run_folder import RESULTS_FILE, read_results, require_ours, require_same

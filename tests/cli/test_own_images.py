@@ -40,7 +40,8 @@ def printed(capsys, *arguments, code=0):
 
 
 def test_training_says_what_it_did(photos, tmp_path, vit, capsys):
-    out = printed(capsys, "train", photos, "--out", tmp_path, "--shots", 3, *words(quick(vit))).out
+    options = "--method", "IDAPLPlus", "--shots", 3, *words(quick(vit))
+    out = printed(capsys, "train", photos, "--out", tmp_path, *options).out
     for phrase in (
         "9 examples",
         "No descriptions were given",
@@ -124,7 +125,7 @@ def test_images_are_read_only_as_results_are_asked_for(run):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("method", ["CoOpIDAPL", "MaPLe", "CoCoOp", "IDAPLPlus"])
+@pytest.mark.parametrize("method", ["CoOpIDAPL", "MaPLe", "CoCoOp", "IDAPLPlus", "IDAPLHead"])
 def test_the_serving_module_is_plain(photos, tmp_path, vit, method):
     model = train(photos, tmp_path, vit, method)
     module, pixels = model.module(["gnu", *NAMES]), model.preprocess(picture(0))[None]
@@ -134,10 +135,9 @@ def test_the_serving_module_is_plain(photos, tmp_path, vit, method):
     assert model.predict(picture(0))[0].error is None
 
 
-def test_by_default_new_classes_can_bring_descriptions(photos, tmp_path, vit):
-    settings = quick(vit, MODEL__PRECISION="fp32")
-    model = idapl.train(photos, tmp_path / "run", settings=settings, verbose=False)
-    assert model.results["training"]["method"] == "IDAPLPlus"
+@pytest.mark.parametrize("method", ["IDAPLHead", "IDAPLPlus"])
+def test_new_classes_can_bring_descriptions(photos, tmp_path, vit, method):
+    model = train(photos, tmp_path / "run", vit, method, MODEL__PRECISION="fp32")
     (file := tmp_path / "d.json").write_text('{"yak": "It is shaggy.", "gnu": "It has a beard."}')
     plain, described = (
         dict(model.predict(picture(0), ["yak", "gnu"], descriptions=d)[0].top) for d in (None, file)

@@ -7,8 +7,7 @@ import pytest
 
 from idapl import IdaplError
 from idapl.data.own.assembly import load_own
-from idapl.data.sources import is_multi_label
-from tests.data.support import config, content, load, sizes
+from tests.data.support import content, load, sizes
 from tests.support import draw, draw_table
 
 
@@ -67,7 +66,7 @@ def test_every_form_of_a_table_reads_as_the_folder(photos, folder, form):
         (b'path,label\nyak/0.png,"yak\nyak/1.png,yak"', "line 2: a cell spans lines"),
         (b"path,label,class\nyak/0.png,yak,1", "two columns"),
         (b"path,label,split\nyak/0.png,yak,dev", "line 2: the split"),
-        (b"path,labels\nyak/0.png,yak;fox", "line 2: .*--method TaIDPT"),
+        (b"path,labels\nyak/0.png,yak;fox", "line 2: .*--method IDAPLHead or TaIDPT"),
         (b'path,label,note\nyak/0.png,yak,"odd\nyak/1.png,yak,ok', "line 2: a quote"),
         (b'path,label,note\nyak/0.png,yak,"a\nyak/1.png,yak,"b', "line 2: a cell spans"),
         (b'note,path,label\n"a,yak/0.png,yak\nb",yak/1.png,yak', "line 2: a cell spans"),
@@ -103,13 +102,6 @@ def test_every_separator_gives_the_same_tags(folder, cell):
     dataset = load(file, DATASET__HOLD_OUT=0)
     assert [c.name for c in dataset.classes] == ["wet", "yak"]
     assert {s.path.stem: s.labels for s in dataset.train} == {"0": (1,), "1": (0, 1)}
-
-
-def test_being_multi_label_is_told_without_decoding(folder):
-    (folder / "yak/0.png").write_text("not an image")
-    assert is_multi_label(config(table(folder, "path,labels", "yak/0.png,yak;wet")))
-    assert not is_multi_label(config(table(folder, "path,labels", "yak/0.png,yak", "yak/1.png,")))
-    assert not is_multi_label(config(folder))
 
 
 def test_a_class_list_settles_a_doubtful_label(folder):

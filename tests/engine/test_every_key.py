@@ -163,9 +163,9 @@ def outcome(files, vit):
         except IdaplError:
             return None
         try:
-            scores = model.predict(picture(0), ["gnu", *model.classes])[0].top
+            scores = model.predict(picture(0), ["gnu", *model.classes])
         except IdaplError:  # it scores no unseen class
-            scores = model.predict(picture(0))[0].top
+            scores = model.predict(picture(0))
         return (
             tensor_digests(safetensors.torch.load_file(folder / "model.safetensors")),
             scores,

@@ -12,16 +12,9 @@ from idapl.backbone.clip import load_clip
 from idapl.cli.main import main
 from idapl.engine.training.loop import Training
 from tests.engine import format_1
-from tests.support import NAMES, draw_folder, draw_table, picture, train
+from tests.support import NAMES, draw_folder, draw_table, picture, quick, train
 
 RECORDED = json.loads((format_1.FOLDER / "predictions.json").read_text())
-AS_RELEASED = {
-    "DATALOADER.VIEWS": 4,
-    "TRAINER.IDAPL.WARMUP_STEPS": 5,
-    "INPUT.TRANSFORMS": ("random_resized_crop", "random_flip", "normalize"),
-    "INPUT.STRETCH": False,
-    "INPUT.COLOUR_PROFILES": False,
-}
 
 
 @pytest.fixture(scope="module")
@@ -59,7 +52,8 @@ def test_a_format_1_run_is_reported_recognised_and_kept(
     assert main(["report", str(run)]) == 0
     assert f"{stored['accuracy']:.1f}" in capsys.readouterr().out
     monkeypatch.delattr(Training, "step")
-    again = train(photos, run, old_backbone, USE_CUDA=False, **AS_RELEASED)
+    settings = quick(old_backbone, USE_CUDA=False, TRAINER__IDAPL__WARMUP_STEPS=5)
+    again = idapl.train(photos, run, settings=settings)  # as it was first called
     assert again.results["training"] == stored["training"]
 
 

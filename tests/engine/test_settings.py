@@ -5,6 +5,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from sklearn import metrics as oracle
 
 from idapl import IdaplError
@@ -103,6 +104,8 @@ def test_classification_metrics_equal_scikit_learns(pairs):
     dense = oracle.confusion_matrix(truth, predicted, labels=range(5))
     assert ours["confusion"] == [[*cell, dense[*cell]] for cell in np.argwhere(dense).tolist()]
     assert ours["accuracy"] == pytest.approx(100 * oracle.accuracy_score(truth, predicted))
+    recall = oracle.recall_score(truth, predicted, labels=np.unique(truth), average="macro")
+    assert ours["balanced_accuracy"] == pytest.approx(100 * recall)
     macro = oracle.f1_score(truth, predicted, labels=np.unique(truth), average="macro")
     assert ours["macro_f1"] == pytest.approx(100 * macro)
 
@@ -120,6 +123,28 @@ def test_tagging_metrics_equal_scikit_learns_with_and_without_ties(seed, count, 
     assert [row["AP"] for row in ours["per_class"]] == pytest.approx(tested)
     micro = oracle.f1_score(targets, scores > 0.5, average="micro", zero_division=0)
     assert (ours["mAP"], ours["micro_f1"]) == pytest.approx((100 * expected.mean(), 100 * micro))
+
+
+@given(st.integers(1, 500), st.floats(0, 1))
+def test_the_interval_of_an_accuracy_is_scipys(total, share):
+    right = round(share * total)
+    theirs = stats.binomtest(right, total).proportion_ci(method="wilson")
+    ours = metrics.classification(
+        (torch.arange(total) >= right).long(), torch.zeros(total).long(), "ab"
+    )
+    assert ours["interval"] == pytest.approx([100 * theirs.low, 100 * theirs.high], abs=1e-3)
+
+
+def test_the_interval_of_map_is_as_wide_as_map_varies_between_samples():
+    def sample(seed):
+        rng = np.random.default_rng(seed)
+        targets = (rng.random((300, 4)) < 0.2).astype(int)
+        return (targets + rng.normal(size=targets.shape)).round(1), targets
+
+    spread = np.std([oracle.average_precision_score(*sample(n)[::-1]) for n in range(100)])
+    scores, targets = map(torch.tensor, sample(0))
+    low, high = metrics.tagging(scores, targets, scores > 0, "abcd")["interval"]
+    assert high - low == pytest.approx(2 * 1.96 * 100 * spread, rel=0.25)
 
 
 @given(st.integers(0, 999))

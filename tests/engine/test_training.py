@@ -57,7 +57,9 @@ def test_a_saved_model_predicts_what_training_ended_with(data_for, tmp_path, vit
     with torch.autocast("cpu", torch.float16):
         rough = loaded.module()(loaded.preprocess(paths[0])[None])[0]
     torch.testing.assert_close(rough.float(), scores, atol=0.3, rtol=0.05)
-    expected = scores if loaded.model.multi_label else scores.softmax(0)
+    expected = scores.softmax(0)
+    if loaded.model.multi_label:
+        expected = scores.sigmoid() if loaded.model.gives_probabilities else scores
     predicted = dict(loaded.predict(paths)[0].top)
     assert [predicted[name] for name in loaded.classes] == pytest.approx(
         expected.tolist(), abs=1e-4

@@ -2,6 +2,7 @@
 
 import csv
 import re
+import statistics
 from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from idapl.data import limits
 from idapl.errors import IdaplError
 from idapl.support.files import json_lines, read_json, text_lines
 
+_WORDS_OF_A_NAME = 3  # captions are longer
 CAPTION_SUFFIXES = {".txt", ".json", ".jsonl"}
 CLASS_SUFFIXES = {".txt", ".csv", ".tsv", ".json"}
 _NAME_HEADINGS = {"name", "names", "class", "classes", "class name", "label", "labels", "category"}
@@ -49,6 +51,19 @@ def read_classes(path: Path) -> list[Category]:
     if _is_numbered(names):
         raise IdaplError(f"{path}: write the names without numbers or bullets, as in {names[0]!r}.")
     return list(classes.values())
+
+
+def holds_only_names(path: Path, classes: Path | None) -> bool:
+    """Whether a file that could hold captions lists the `classes` or, without them, short names."""
+    if path.suffix.casefold() != ".txt":
+        return path == classes
+    if path.is_file() and path.stat().st_size > limits.LIST_BYTES:
+        return False
+    lines = read_captions(path)
+    if classes:
+        return {*map(normalised, lines)} == {category.key for category in read_classes(classes)}
+    lengths = [len(line.split()) for line in lines]
+    return bool(lines) and statistics.median(lengths) <= _WORDS_OF_A_NAME
 
 
 def read_synonyms(path: Path, classes: Sequence[Category] | None = None) -> list[list[str]]:

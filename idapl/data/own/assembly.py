@@ -18,7 +18,7 @@ from idapl.errors import IdaplError
 from idapl.support.escaping import printable
 from idapl.support.wording import counted, listed
 
-MULTI_LABEL_HINT = "For several labels an image, use --method TaIDPT."
+MULTI_LABEL_HINT = "For several labels an image, use --method IDAPLHead or TaIDPT."
 _DEFAULTS = Options()
 _DECORATION = re.compile(r"</?\w+>|&\w+;?|\x1b\[[\d;]*m|[\x00 *`'\".,-]")  # markup, punctuation
 _SHOWN = 20  # unreadable images that a message names
@@ -27,7 +27,7 @@ _BLACK = 16  # where 12-bit values end, if they are read as 16-bit ones
 Prints = Mapping[Path, Fingerprint]
 
 
-def read_entries(path: Path, options: Options) -> Reading:
+def _read_entries(path: Path, options: Options) -> Reading:
     """What a folder or table says, without decoding any image."""
     if path.is_dir():
         return read_folder(path, options)
@@ -44,7 +44,7 @@ def load_own(
 ) -> Dataset:
     """`multi_label` None follows the data. With `known`, any other label is an error."""
     options = dataclasses.replace(options, class_keys=options.class_keys | _labels(known).keys())
-    reading = read_entries(path, options)
+    reading = _read_entries(path, options)
     notes = reading.notes
     if multi_label is None:
         multi_label = reading.multi_label

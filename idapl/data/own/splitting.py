@@ -32,13 +32,43 @@ def with_test_part(
     samples = list(dict.fromkeys([*dataset.train, *fresh, *dataset.test]))
     positions = near_copy_groups([prints[sample.path] for sample in samples])
     groups = [[samples[n] for n in group] for group in positions]
+    dataset = _with_near_copies(dataset, groups)
     if not dataset.val_as_test:
         dataset = _noting_leaks(dataset, groups, "val", fresh)
     if dataset.test:
         return _noting_leaks(dataset, groups, "test", dataset.test)
     if options.hold_out:
-        dataset = _held_out(dataset, groups, options)
+        dataset = _held_out(dataset, options)
     return dataclasses.replace(dataset, held_out=True)
+
+
+def _with_near_copies(dataset: Dataset, groups: Groups) -> Dataset:
+    """Records the groups that no split of ours may divide, and says what they are."""
+    sizes, train = _strata(dataset, dataset.train), set(dataset.train)
+    copies, scenes = [], []
+    for group in ([sample for sample in group if sample in train] for group in groups):
+        fills = any(2 * n > sizes[key] for key, n in _strata(dataset, group).items())
+        if len(group) > _MANY and fills:
+            scenes += group
+        elif len(group) > 1:
+            copies.append([sample.path for sample in group])
+    dataset = dataclasses.replace(dataset, near_copies=copies)
+    if copies and not dataset.test:
+        dataset = dataset.noting(
+            f"{sum(map(len, copies)):,} images are near-copies, such as {copies[0][0]} and "
+            f"{copies[0][1]}. They form {counted(len(copies), 'group')}, and no group is "
+            "divided between training and test."
+        )
+    if scenes and not dataset.test:
+        dataset = dataset.noting(
+            f"{len(scenes):,} images, such as {scenes[0].path}, are so alike that near-copies "
+            "cannot be told apart. The score may be too high; a test part is safer."
+        )
+    return dataset
+
+
+def _strata(dataset: Dataset, samples: Sequence[Sample]) -> Counter[tuple[int, ...]]:
+    return Counter(() if dataset.multi_label else sample.labels for sample in samples)
 
 
 def _noting_leaks(dataset: Dataset, groups: Groups, name: str, part: Sequence[Sample]) -> Dataset:
@@ -55,19 +85,10 @@ def _noting_leaks(dataset: Dataset, groups: Groups, name: str, part: Sequence[Sa
     )
 
 
-def _held_out(dataset: Dataset, groups: Groups, options: Options) -> Dataset:
+def _held_out(dataset: Dataset, options: Options) -> Dataset:
     """The first images of each class in the order of their digests, the same for every seed."""
-
-    def strata(samples: Sequence[Sample]) -> Counter[tuple[int, ...]]:
-        return Counter(() if dataset.multi_label else sample.labels for sample in samples)
-
-    sizes, train = strata(dataset.train), set(dataset.train)
-    copies, scenes = [], []
-    for group in ([sample for sample in group if sample in train] for group in groups):
-        if len(group) > _MANY and any(2 * n > sizes[key] for key, n in strata(group).items()):
-            scenes += group
-        elif len(group) > 1:
-            copies.append(group)
+    sizes, by_path = _strata(dataset, dataset.train), {s.path: s for s in dataset.train}
+    copies = [[by_path[path] for path in group] for group in dataset.near_copies]
     group_of = {sample: group for group in copies for sample in group}
 
     # A class's only image stays for training, and so do as many as the shots ask for.
@@ -79,7 +100,10 @@ def _held_out(dataset: Dataset, groups: Groups, options: Options) -> Dataset:
         group = group_of.get(sample, [sample])
         if sample != group[0]:
             continue
-        counts, labels = strata(group), Counter(n for member in group for n in member.labels)
+        counts, labels = (
+            _strata(dataset, group),
+            Counter(n for member in group for n in member.labels),
+        )
         fits = all(  # a group may overshoot the share, up to half of its class
             held[key] < wanted[key] and held[key] + n <= max(wanted[key], sizes[key] // 2)
             for key, n in counts.items()
@@ -89,17 +113,6 @@ def _held_out(dataset: Dataset, groups: Groups, options: Options) -> Dataset:
             held.update(counts)
             left.subtract(labels)
 
-    if copies:
-        dataset = dataset.noting(
-            f"{len(group_of):,} images are near-copies, such as {copies[0][0].path} and "
-            f"{copies[0][1].path}. They form {counted(len(copies), 'group')}, and no group is "
-            "divided between training and test."
-        )
-    if scenes:
-        dataset = dataset.noting(
-            f"{len(scenes):,} images, such as {scenes[0].path}, are so alike that near-copies "
-            "cannot be told apart. The held-out score may be too high; a test part is safer."
-        )
     if not test:
         dataset = dataset.noting("No image can be spared from training, so none is held out.")
     return dataclasses.replace(

@@ -12,6 +12,7 @@ from idapl.config.tree import Config, flatten
 from idapl.data.dataset import Dataset
 from idapl.data.image_reader import content_digests
 from idapl.data.sources import with_descriptions
+from idapl.engine.evaluation.baseline import zero_shot_score
 from idapl.engine.evaluation.fairness import fair_validation
 from idapl.engine.evaluation.results import FORMAT, Results
 from idapl.engine.evaluation.scoring import (
@@ -19,7 +20,6 @@ from idapl.engine.evaluation.scoring import (
     classes_of,
     evaluate,
     images_of,
-    zero_shot_model,
 )
 from idapl.engine.models.saving import Scoring
 from idapl.engine.run_folder import RESULTS_FILE, read_results, require_same
@@ -66,7 +66,7 @@ class Evaluation:
         scores = evaluate(self.model, dataset, split, self.classes, observer)
         # Zero-shot CLIP gets the data set's own names, not those that a model was trained under.
         plain = [*dataset.classes, *self.classes[len(dataset.classes) :]]
-        zero_shot = zero_shot_score(self.model.cfg, dataset, split, plain)
+        zero_shot = zero_shot_score(self.model.cfg, dataset, split, plain, self.model.members[0])
         trained = {category.identity for category in self.model.classes}
         about = described_test(dataset, self.cfg) | {
             "unseen_classes": sum(category.identity not in trained for category in self.classes),
@@ -120,6 +120,8 @@ def described_test(dataset: Dataset, cfg: Config) -> dict[str, Any]:
     part = cfg.TEST.SPLIT
     if dataset.trained_on:
         part = "training"
+    elif dataset.cross_validated:
+        part = "cross-validated"
     elif dataset.held_out and part == "test":
         part = "held-out"
     elif dataset.val_as_test:
@@ -131,14 +133,6 @@ def described_test(dataset: Dataset, cfg: Config) -> dict[str, Any]:
         "every": cfg.TEST.EVERY,
         "official_split": dataset.official,
     }
-
-
-def zero_shot_score(
-    cfg: Config, dataset: Dataset, split: str, classes: Sequence[Category]
-) -> dict[str, float]:
-    """The main score of the untrained backbone, under its key."""
-    scores = evaluate(zero_shot_model(cfg, classes, dataset.as_displayed), dataset, split, classes)
-    return {scores.metric: scores[scores.metric]}
 
 
 def write_results(

@@ -1,16 +1,18 @@
 """Keeps the images that a model was trained on out of its scores, by their content."""
 
 import dataclasses
-from collections.abc import Container, Sequence
+from collections.abc import Mapping, Sequence
 
+from idapl.categories import resolve
 from idapl.data.dataset import Dataset, Sample
 from idapl.data.image_reader import content_digests
+from idapl.engine.models.saving import Scoring
 from idapl.errors import IdaplError
 
 DIGEST_LENGTH = 16  # of the digests that a model keeps of its training images
 
 
-def fair_test(dataset: Dataset, trained_on: Container[str]) -> Dataset:
+def fair_test(dataset: Dataset, trained_on: Mapping[str, int]) -> Dataset:
     """Of a user's images, those that make a fair test of a model with this training list."""
     everything = list(dict.fromkeys([*dataset.train, *dataset.val, *dataset.test]))
     if dataset.test and not dataset.held_out:
@@ -22,7 +24,36 @@ def fair_test(dataset: Dataset, trained_on: Container[str]) -> Dataset:
     return _leaving_out(dataset, "test", seen, len(everything))
 
 
-def fair_validation(dataset: Dataset, trained_on: Container[str]) -> Dataset:
+def cross_validation(dataset: Dataset, model: Scoring) -> Dataset | None:
+    """All of a user's images as the test, if the model can score those it saw as if it had not.
+
+    That takes data without a test part, and no class that the model was not trained on.
+    """
+    if model.cross_validated is None or not dataset.held_out:
+        return None
+    if not set(resolve(dataset.classes, model.classes)) <= set(model.classes):
+        return None
+    everything = list(dict.fromkeys([*dataset.train, *dataset.val, *dataset.test]))
+    if not training_places(everything, model.trained_on):
+        return None
+    return dataclasses.replace(dataset, test=everything, held_out=False, cross_validated=True)
+
+
+def training_places(samples: Sequence[Sample], trained_on: Mapping[str, int]) -> dict[int, int]:
+    """From the place of each sample that a model was trained on to its place in that training.
+
+    It is known by its pixels or, if it was trained on as part of a benchmark, by its bytes.
+    """
+    paths = [sample.path for sample in samples]
+    return {
+        place: trained_on[content[:DIGEST_LENGTH]]
+        for as_displayed in (True, False)
+        for place, content in enumerate(content_digests(paths, as_displayed))
+        if content[:DIGEST_LENGTH] in trained_on
+    }
+
+
+def fair_validation(dataset: Dataset, trained_on: Mapping[str, int]) -> Dataset:
     """The validation part without the model's training images."""
     return _leaving_out(dataset, "val", _seen(dataset.val, trained_on), len(dataset.val))
 
@@ -54,15 +85,8 @@ def require_validation(dataset: Dataset) -> None:
         )
 
 
-def _seen(samples: Sequence[Sample], trained_on: Container[str]) -> set[Sample]:
-    """By an image's pixels or, if it was trained on as part of a benchmark, by its bytes."""
-    paths = [sample.path for sample in samples]
-    return {
-        sample
-        for as_displayed in (True, False)
-        for sample, content in zip(samples, content_digests(paths, as_displayed), strict=True)
-        if content[:DIGEST_LENGTH] in trained_on
-    }
+def _seen(samples: Sequence[Sample], trained_on: Mapping[str, int]) -> set[Sample]:
+    return {samples[place] for place in training_places(samples, trained_on)}
 
 
 def _leaving_out(dataset: Dataset, part: str, seen: set[Sample], of: int) -> Dataset:

@@ -6,9 +6,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from idapl.engine.evaluation.intervals import mean_ap_interval, wilson
 
-def classification(predicted: Tensor, truth: Tensor, names: Sequence[str]) -> dict[str, Any]:
-    """Of class numbers. The confusions are [true, predicted, count], for the pairs that occur."""
+
+def classification(
+    predicted: Tensor, truth: Tensor, names: Sequence[str], independent: int = 0
+) -> dict[str, Any]:
+    """Of class numbers. The confusions are [true, predicted, count], for the pairs that occur.
+
+    `independent` is how many images there are if near-copies count once.
+    """
     hits, guesses, images = (
         labels.bincount(minlength=len(names))
         for labels in (truth[predicted == truth], predicted, truth)
@@ -18,6 +25,8 @@ def classification(predicted: Tensor, truth: Tensor, names: Sequence[str]) -> di
     pairs, counts = torch.stack([truth, predicted], dim=1).unique(dim=0, return_counts=True)
     return {
         "accuracy": accuracy,
+        "interval": wilson(accuracy / 100, independent or len(truth)),
+        "balanced_accuracy": per_class["recall"][images > 0].mean().item(),
         "error_rate": 100 - accuracy,
         "macro_f1": per_class["f1"][images > 0].mean().item(),
         "correct": int(hits.sum()),
@@ -44,8 +53,10 @@ def tagging(
     """Of scores, true labels and decisions, each (images, classes)."""
     counts = (decisions & (targets == 1)).sum(0), decisions.sum(0), (targets == 1).sum(0)
     per_class = {"AP": average_precisions(scores, targets)} | _precision_and_recall(*counts)
+    mean_ap = per_class["AP"].mean().item()
     return {
-        "mAP": per_class["AP"].mean().item(),
+        "mAP": mean_ap,
+        "interval": mean_ap_interval(scores, targets, mean_ap),
         "micro_f1": _precision_and_recall(*(count.sum() for count in counts))["f1"].item(),
         "macro_f1": per_class["f1"].mean().item(),
         "total": len(scores),

@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
+from idapl.support.wording import listed
+
 FORMAT = 2
+FEW_IMAGES = 10  # with fewer, the interval of a class's recall is over 30 points wide
 
 # Percentages. One that cannot be known, such as the recall of an untested class, is None.
 ClassResult = TypedDict(
@@ -29,6 +32,16 @@ class Results(dict[str, Any]):
     def accuracy(self) -> float | None:
         """The share of images given their true class. Multi-label data has `mean_ap` instead."""
         return self.get("accuracy")
+
+    @property
+    def balanced_accuracy(self) -> float | None:
+        """The mean of the tested classes' recalls, so that a rare class counts fully."""
+        return self.get("balanced_accuracy")
+
+    @property
+    def interval(self) -> tuple[float, float] | None:
+        """Where the main score on all such images lies, with 95 % confidence."""
+        return tuple(self["interval"]) if "interval" in self else None
 
     @property
     def mean_ap(self) -> float | None:
@@ -76,6 +89,10 @@ class Results(dict[str, Any]):
             f"{about['dataset']}, {self.total:,} {about['split']} images{half}: "
             f"{self.metric} {score:.1f}%{beside}"
         ]
+        if self.interval:
+            lines.append("95% interval {:.1f} to {:.1f}%".format(*self.interval))
+            if self.balanced_accuracy is not None:
+                lines[-1] += f"; balanced accuracy {self.balanced_accuracy:.1f}%"
         if score < (baseline or 0) and self.training.get("examples"):
             lines.append("This model ends below zero-shot CLIP on these images.")
         return "\n".join(lines + self._caveats())
@@ -104,6 +121,10 @@ class Results(dict[str, Any]):
             )
         elif len(tested) < classes:
             lines.append(f"{classes - len(tested)} of the {classes} classes are untested.")
+        if small := [row["class"] for row in tested if row["images"] < FEW_IMAGES]:
+            lines.append(f"Too few images to judge (under {FEW_IMAGES}): {listed(small)}.")
+        if about["split"] == "cross-validated":
+            lines.append("Each training image was scored by a model that had not seen it.")
         if about["split"] == "held-out":
             lines.append("The data has no test part, so these images were held out from training.")
         if about["official_split"] is False:

@@ -6,18 +6,13 @@ import torch
 from torch import Tensor
 
 from idapl.categories import BARE, Category, resolve
-from idapl.config.tree import Config, flatten
 from idapl.data.dataset import Dataset, Sample
-from idapl.engine.device import precision_of
 from idapl.engine.evaluation import metrics
+from idapl.engine.evaluation.fairness import training_places
 from idapl.engine.evaluation.results import Results
-from idapl.engine.models.model import Model
 from idapl.engine.models.saving import Scoring
 from idapl.engine.models.thresholds import thresholds_for
-from idapl.engine.settings.recipes import recipe
-from idapl.engine.settings.resolving import Request
 from idapl.errors import IdaplError
-from idapl.methods.frozen.zeroshot import ZeroshotCLIP
 from idapl.support.progress import progress
 
 Observer = Callable[[Tensor, Tensor], None]  # is shown each batch's scores and targets
@@ -64,8 +59,11 @@ def evaluate(
             done += len(scores)
             bar.update(len(scores))
     outputs, names = torch.cat(kept), [category.name for category in classes]
+    if dataset.cross_validated and model.cross_validated is not None:
+        _put_cross_validated(outputs, samples, classes, model)
     if not dataset.multi_label:
-        return Results(metrics.classification(outputs, targets, names))
+        independent = len(set(dataset.groups(samples)))
+        return Results(metrics.classification(outputs, targets, names, independent))
     if model.thresholds is None:  # a single-label model decides on its best class alone
         decisions = outputs == outputs.amax(1, keepdim=True)
     else:
@@ -75,10 +73,16 @@ def evaluate(
     return Results(metrics.tagging(outputs, targets, decisions, names))
 
 
-def zero_shot_model(cfg: Config, classes: Sequence[Category], own_data: bool) -> Model:
-    """The same backbone, device and precision, with nothing learned."""
-    flat = flatten(cfg)
-    keys = "MODEL.BACKBONE.NAME", "USE_CUDA", "INPUT.BIT_DEPTH", "INPUT.COLOUR_PROFILES"
-    same = {key: flat[key] for key in keys} | {"MODEL.PRECISION": precision_of(cfg)}
-    request = Request(recipe(ZeroshotCLIP.__name__), given=same, own_data=own_data)
-    return Model(request.lenient_config(), list(classes))
+def _put_cross_validated(
+    outputs: Tensor, samples: Sequence[Sample], classes: Sequence[Category], model: Scoring
+) -> None:
+    """In place of the outputs for the images that the model was trained on."""
+    assert model.cross_validated is not None
+    places = training_places(samples, model.trained_on)
+    stored = model.cross_validated[list(places.values())]
+    if stored.ndim == 2:
+        own = {category.identity: label for label, category in enumerate(model.classes)}
+        outputs[list(places)] = stored[:, [own[category.identity] for category in classes]]
+    else:
+        listed = {category.identity: label for label, category in enumerate(classes)}
+        outputs[list(places)] = torch.tensor([listed[c.identity] for c in model.classes])[stored]

@@ -1,7 +1,7 @@
 """TaI-DPT's ensemble: a weighted sum of two multi-label models' min-max normalised scores."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from idapl.categories import Category, resolve
 from idapl.config.setting import Settings
 from idapl.config.tree import Config, flatten
 from idapl.data.dataset import Dataset
-from idapl.engine.models.model import Model
+from idapl.engine.models.model import Model, Scored
 from idapl.engine.models.thresholds import fit_thresholds
 from idapl.errors import IdaplError
 from idapl.support.files import digest
@@ -34,6 +34,8 @@ class Ensemble:
     thresholds: Tensor | None = None
     multi_label = True
     yardstick = ()
+    gives_probabilities = False
+    cross_validated = None
 
     @property
     def cfg(self) -> Config:
@@ -51,9 +53,9 @@ class Ensemble:
         return self.members[0].classes
 
     @property
-    def trained_on(self) -> frozenset[str]:
+    def trained_on(self) -> Mapping[str, int]:
         """The digests of all members' training images."""
-        return frozenset().union(*(member.trained_on for member in self.members))
+        return {**self.members[0].trained_on, **self.members[1].trained_on}
 
     def check(self) -> None:
         """As `Model.check`."""
@@ -88,10 +90,15 @@ class Ensemble:
         """What each member reads of one image."""
         return [pixels for member in self.members for pixels in member.prepare(image)]
 
-    def image_scorer(self, classes: Sequence[Category]) -> Callable[[list[Tensor]], Tensor]:
+    def image_scorer(self, classes: Sequence[Category]) -> Callable[[list[Tensor]], Scored]:
         """As `Model.image_scorer`."""
         scorers = [m.image_scorer(resolve(classes, m.classes)) for m in self.members]
-        return lambda pixels: self.merge(s([p]) for s, p in zip(scorers, pixels, strict=True))
+
+        def score(prepared: list[Tensor]) -> Scored:
+            pairs = zip(scorers, prepared, strict=True)
+            return Scored(self.merge(scorer([pixels]).scores for scorer, pixels in pairs))
+
+        return score
 
     def merge(self, scores: Iterable[Tensor]) -> Tensor:
         """The weighted sum of the members' scores, each scaled to its range."""

@@ -3,10 +3,10 @@
 import copy
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from PIL import Image
@@ -27,9 +27,16 @@ from idapl.engine.settings.inputs import backbone, preprocessing
 from idapl.engine.settings.testing import rescored
 from idapl.errors import IdaplError
 from idapl.methods.method import Method
-from idapl.methods.registry import source_of
+from idapl.methods.registry import method_named, source_of
 from idapl.support.files import digest
 from idapl.support.tensors import tensor_digests
+
+
+class Scored(NamedTuple):
+    """What a model makes of a batch of images."""
+
+    scores: Tensor  # (images, classes)
+    unfamiliar: Tensor | None = None  # (images,), from a method that can tell
 
 
 @dataclass(frozen=True)
@@ -50,7 +57,9 @@ class Model:
     classes: list[Category]
     record: dict[str, Any] = field(default_factory=dict)  # how it was trained
     thresholds: Tensor | None = None  # of a multi-label model, one for each of its classes
-    trained_on: frozenset[str] = frozenset()  # the start of each training image's digest
+    trained_on: Mapping[str, int] = field(default_factory=dict)  # digest's start to example's place
+    # For each training example, by a model that had not seen it: its class, or else all its scores.
+    cross_validated: Tensor | None = None
     saved: Saved | None = None  # without it, the method is as it starts
 
     @functools.cached_property
@@ -79,6 +88,12 @@ class Model:
         return self.thresholds is not None
 
     @property
+    def gives_probabilities(self) -> bool:
+        """Whether its scores are logits. Those of some multi-label methods only rank."""
+        method = method_named(self.cfg.TRAINER.NAME)
+        return not self.multi_label or method.cross_validates or method.threshold is not None
+
+    @property
     def yardstick(self) -> list[Category]:
         """Classes to score after those asked for, because its thresholds are relative to them."""
         return YARDSTICK if self.cfg.DATASET.TRAIN_ON == "captions" else []
@@ -90,7 +105,7 @@ class Model:
 
     def check(self) -> None:
         """Refuses now what scoring its own classes would refuse later, such as other weights."""
-        self._parts([*self.classes, *self.yardstick])
+        self.parts([*self.classes, *self.yardstick])
 
     def changed(self, settings: Settings) -> "Model":
         """The same model under other scoring settings. Any other change is an error."""
@@ -100,7 +115,9 @@ class Model:
         saved = self.saved or Saved(Path(), self.method.learned(), self.backbone_record())
         if (cfg.TRAINER, cfg.MODEL.PRECISION) != (self.cfg.TRAINER, self.cfg.MODEL.PRECISION):
             saved = dataclasses.replace(saved, predictor=None)
-        return dataclasses.replace(self, cfg=cfg, saved=saved)
+        alike = (cfg.TRAINER, cfg.INPUT) == (self.cfg.TRAINER, self.cfg.INPUT)
+        cross_validated = self.cross_validated if alike else None
+        return dataclasses.replace(self, cfg=cfg, saved=saved, cross_validated=cross_validated)
 
     def backbone_record(self) -> dict[str, Any]:
         """What tells its backbone from any other."""
@@ -129,7 +146,7 @@ class Model:
         self, paths: Sequence[Path], classes: Sequence[Category], as_displayed: bool
     ) -> Iterator[Tensor]:
         """Scores (images, classes), a batch at a time, through the stored features."""
-        encoder, scorer = self._parts(classes)
+        encoder, scorer = self.parts(classes)
         reader = ImageReader(self.clip, encoder, self.preprocessing, as_displayed)
         batches = reader.batches(paths, self.cfg.DATALOADER.TEST.BATCH_SIZE)
         return (scorer(inputs).detach().cpu() for inputs in batches)
@@ -138,19 +155,21 @@ class Model:
         """What `image_scorer` reads of one image."""
         return [self.preprocessing.cropped(self.preprocessing.opened(image, as_displayed=True))]
 
-    def image_scorer(self, classes: Sequence[Category]) -> Callable[[list[Tensor]], Tensor]:
+    def image_scorer(self, classes: Sequence[Category]) -> Callable[[list[Tensor]], Scored]:
         """Scores a batch of prepared images, and stores nothing."""
-        module = self.pixel_scorer(classes)
+        encoder, scorer = self.parts(classes)
+        unfamiliar = getattr(scorer, "unfamiliar", None)
 
         @torch.no_grad()
-        def score(prepared: list[Tensor]) -> Tensor:
-            return module(self.preprocessing.normalised(prepared[0].to(self.clip.device))).cpu()
+        def score(prepared: list[Tensor]) -> Scored:
+            inputs = encoder(self.preprocessing.normalised(prepared[0].to(self.clip.device)))
+            return Scored(scorer(inputs).cpu(), unfamiliar(inputs).cpu() if unfamiliar else None)
 
         return score
 
     def pixel_scorer(self, classes: Sequence[Category]) -> nn.Module:
         """From normalised pixels to scores, on the backbone's own tensors."""
-        return nn.Sequential(*self._parts(classes))
+        return nn.Sequential(*self.parts(classes))
 
     def module(self, classes: Sequence[Category]) -> nn.Module:
         """`pixel_scorer` with weights of its own, in standard operators only."""
@@ -164,9 +183,10 @@ class Model:
         """Its way of scoring its own classes, if that can be saved apart from the method."""
         if source_of(self.cfg.TRAINER.NAME):  # an outside method's code may change
             return None
-        return Predictor.of(*self._parts([*self.classes, *self.yardstick]))
+        return Predictor.of(*self.parts([*self.classes, *self.yardstick]))
 
-    def _parts(self, classes: Sequence[Category]) -> tuple[Encoder, nn.Module]:
+    def parts(self, classes: Sequence[Category]) -> tuple[Encoder, nn.Module]:
+        """From pixels to features, and from those to the scores of `classes`."""
         predictor = self.saved and self.saved.predictor
         if predictor and list(classes) == [*self.classes, *self.yardstick]:
             self._require_weights("image_fingerprint", self.clip.image_fingerprint)

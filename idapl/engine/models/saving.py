@@ -117,8 +117,10 @@ def _taken_apart(model: Scoring) -> tuple[dict[str, Any], Tensors]:
         "classes": [dataclasses.asdict(category) for category in model.classes],
     }
     if model.trained_on:
-        digests = bytearray.fromhex("".join(sorted(model.trained_on)))
+        digests = bytearray.fromhex("".join(model.trained_on))
         tensors[".trained_on"] = torch.frombuffer(digests, dtype=torch.uint8)
+    if model.cross_validated is not None:
+        tensors[".cross_validated"] = model.cross_validated
     if predictor := model.predictor():
         header["predictor"], parts = predictor.taken_apart()
         tensors |= {f".predictor.{key}": tensor for key, tensor in parts.items()}
@@ -148,6 +150,7 @@ def _put_together(
         predictor = Predictor.put_together(header["predictor"], _under(".predictor.", tensors))
     learned = {key: tensor for key, tensor in tensors.items() if not key.startswith(".")}
     digests = tensors[".trained_on"].numpy().tobytes() if ".trained_on" in tensors else b""
-    trained_on = frozenset(digests.hex(" ", _DIGEST_BYTES).split())
+    trained_on = {start: n for n, start in enumerate(digests.hex(" ", _DIGEST_BYTES).split())}
     saved = Saved(path, learned, header["backbone"], predictor)
-    return Model(cfg, classes, header["record"], thresholds, trained_on, saved)
+    cross_validated = tensors.get(".cross_validated")
+    return Model(cfg, classes, header["record"], thresholds, trained_on, cross_validated, saved)

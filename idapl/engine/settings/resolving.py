@@ -47,7 +47,8 @@ class Request:
 
     def notes(self, cfg: Config) -> list[str]:
         """One command may serve many methods, so a schedule that goes unused is no error."""
-        idle = sorted(filter(needs_steps, self.given))
+        changes = {**self.files, **self.given} if self.recipe else self.given
+        idle = sorted(filter(needs_steps, changes))
         if not idle or method_named(cfg.TRAINER.NAME).takes_steps(flatten(cfg)):
             return []
         return [f"{cfg.TRAINER.NAME} takes no gradient steps, so ignores {', '.join(idle)}."]
@@ -74,6 +75,8 @@ class Request:
         if own and adapted:
             views = parsed(adapted).get("DATALOADER.VIEWS") or _OWN_VIEWS
             adapted |= _OWN_IMAGES | {"DATALOADER.VIEWS": views}
+        if method.cross_validates:  # it is tested without giving up any image
+            adapted["DATASET.HOLD_OUT"] = 0
         inputs = backbone_input(backbone, whole=own)
         written = (_fitted(layer, backbone, inputs) for layer in (adapted, self.files))
         return configure(inputs, *written, self.given)

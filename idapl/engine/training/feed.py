@@ -88,6 +88,7 @@ class ImageFeed(Feed):
         clip, encoder = method.clip, method.encoder(training=True)
         self.dataset, self.storable = dataset, encoder.storable
         self.paths = [sample.path for sample in dataset.train]
+        self.groups = torch.tensor(dataset.groups(dataset.train), dtype=torch.long)
         self.contents = content_digests(self.paths, dataset.as_displayed)
         self.unaugmented, self.augmented = (
             ImageReader(clip, encoder, preprocessing(cfg, clip, training), dataset.as_displayed)

@@ -23,7 +23,6 @@ from idapl.engine.models.saving import (
     save_model,
 )
 from idapl.engine.models.state import load_learned, make_room, seeded
-from idapl.engine.models.thresholds import fit_relative_thresholds, fit_thresholds
 from idapl.engine.run_folder import (
     CHECKPOINT_FILE,
     CONFIG_FILE,
@@ -32,6 +31,7 @@ from idapl.engine.run_folder import (
 from idapl.engine.settings.inputs import backbone
 from idapl.engine.settings.testing import OF_THE_MACHINE, scoring_keys
 from idapl.engine.training.checkpoint import read_checkpoint, write_checkpoint
+from idapl.engine.training.decisions import fitted_thresholds
 from idapl.engine.training.feed import CaptionFeed, Feed, ImageFeed, derived_seed
 from idapl.engine.training.forecast import forecast
 from idapl.engine.training.identity import require_same_run
@@ -62,7 +62,7 @@ class Training:
         self.feed: Feed = (CaptionFeed if dataset.captions else ImageFeed)(cfg, method, dataset)
         self.shots = shot_list(dataset, self.feed)
         model.record = self.record = training_record(model, dataset, self.feed)
-        model.trained_on = frozenset(self.shots)
+        model.trained_on = {start: place for place, start in enumerate(self.shots)}
         self.schedule = Schedule(cfg.OPTIM, 0, self.feed.steps)
         if method.takes_steps(method.settings):
             sizes = len(self.feed.targets), len(method.classes)
@@ -233,12 +233,13 @@ class Training:
 
     @torch.no_grad()
     def _save(self, name: str, epoch: int) -> None:
-        if self.dataset.multi_label and len(self.feed.targets):
-            scorer = self.method.scorer([*self.method.classes, *self.model.yardstick])
-            stride = math.ceil(len(self.feed.targets) / 100_000)  # bounds the memory
-            pairs = [(scorer(x)[::stride].cpu(), y[::stride].cpu()) for x, y in self.feed.plain()]
-            fit = fit_relative_thresholds if self.model.yardstick else fit_thresholds
-            self.model.thresholds = fit(*map(torch.cat, zip(*pairs, strict=True)))
+        held_out = self.method.cross_validated
+        if self.dataset.multi_label:
+            self.model.thresholds = fitted_thresholds(self.model, self.feed)
+        if held_out is not None and len(self.shots) == len(held_out):  # a place for each digest
+            self.model.cross_validated = (
+                held_out if self.dataset.multi_label else held_out.argmax(1)
+            )
         learned = self.method.learned()
         trained = (p for k, p in self.method.named_parameters() if p.requires_grad and k in learned)
         self.record["parameters"] = sum(parameter.numel() for parameter in trained)

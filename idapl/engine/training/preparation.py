@@ -27,6 +27,11 @@ def as_trained(dataset: Dataset, cfg: Config, clip: Clip) -> Dataset:
         if len(dataset.classes) < 2:
             raise IdaplError(f"Training needs two classes or more; {dataset.name} has one.")
 
+    if cfg.DATASET.KNOWN_LABELS < 1 and not dataset.multi_label:
+        raise IdaplError(
+            f"DATASET.KNOWN_LABELS needs multi-label data, which {dataset.name} is not."
+        )
+
     chooses_epoch = cfg.TEST.FINAL_MODEL == "best_val" and method.takes_steps(settings)
     if chooses_epoch or method.reads_validation:
         dataset = for_choosing(dataset)
@@ -37,8 +42,9 @@ def as_trained(dataset: Dataset, cfg: Config, clip: Clip) -> Dataset:
 
     if method.reads_descriptions(settings, training=True):
         dataset = with_descriptions(dataset, cfg, clip.text.readable)
-        if not any(category.descriptions for category in dataset.classes):
+        described = any(category.descriptions for category in dataset.classes)
+        if method.takes_steps(settings) and not described:
             dataset = dataset.noting("No descriptions were given: training without that loss.")
-    elif cfg.DATASET.DESCRIPTIONS:
+    elif cfg.DATASET.DESCRIPTIONS and not method.reads_descriptions(settings, training=False):
         dataset = dataset.noting(f"With these settings, {cfg.TRAINER.NAME} reads no descriptions.")
     return renamed(dataset, cfg.DATASET.NAMES) if cfg.DATASET.NAMES else dataset
