@@ -1,6 +1,10 @@
 """The methods that learn text prompts, on each family whose text tower is open_clip's own."""
 
+import re
+import shutil
+
 import pytest
+import safetensors.torch
 import torch
 from torch.nn import functional as F
 
@@ -9,7 +13,7 @@ from idapl.backbone.description import describe_backbone
 from idapl.backbone.text import TokenStates
 from idapl.categories import Category
 from tests.backbone.families import OTHER_TEXT, OWN_TEXT, oracle
-from tests.support import NAMES, examples, method_on
+from tests.support import NAMES, examples, method_on, train
 
 
 def built(name, backbone, classes=NAMES, **more):
@@ -71,3 +75,21 @@ def test_names_that_siglip_cannot_read_are_refused(saved):
         built("CoOp", saved("siglip"), ["yak+", "yak-"])
     with pytest.raises(IdaplError, match="too long.*reads 64"):
         built("CoOp", saved("siglip"), ["yak " * 60, "yak"])
+
+
+@pytest.mark.parametrize("name", ["CoOpIDAPL", "CoCoOp"])
+def test_prompts_learn_alike_however_large_the_words_are(photos, tmp_path, vit, name):
+    """Norms precede every block, so a larger residual stream computes the same function."""
+    file = shutil.copytree(vit, tmp_path / "large") / "open_clip_model.safetensors"
+    state = safetensors.torch.load_file(file)
+    into_stream = r"(token|positional)_embedding|transformer\..*\.(out_proj|c_proj)\."
+    safetensors.torch.save_file(
+        {key: 32 * t if re.match(into_stream, key) else t.clone() for key, t in state.items()}, file
+    )
+    usual, large = (
+        train(photos, tmp_path / f"run{n}", backbone, name, USE_CUDA=False).model.method
+        for n, backbone in enumerate((vit, str(file.parent)))
+    )
+    start = method_on(name, vit).word_vectors()["context"]
+    moves = usual.word_vectors()["context"] - start, large.word_vectors()["context"] / 32 - start
+    assert (moves[0] - moves[1]).norm() < 0.1 * moves[0].norm()

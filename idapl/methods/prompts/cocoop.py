@@ -48,12 +48,16 @@ class CoCoOp(ContextMethod):
         return Context(self.N_CTX, self.CTX_INIT)
 
     def losses(self, inputs: Tensor, targets: Tensor) -> Losses:
-        scorer = ConditionalScorer(self.clip, self.training_prompts, self.ctx, self.meta_net)
+        scorer = ConditionalScorer(
+            self.clip, self.training_prompts, self.ctx, self.meta_net, self.unit
+        )
         return {"image": F.cross_entropy(scorer(inputs), targets)}
 
     def scorer(self, classes: Sequence[Category]) -> nn.Module:
         meta_net = copy.deepcopy(self.meta_net).requires_grad_(False)
-        return ConditionalScorer(self.clip, self.prompts(classes), constant(self.ctx), meta_net)
+        return ConditionalScorer(
+            self.clip, self.prompts(classes), constant(self.ctx), meta_net, self.unit
+        )
 
     def class_features(self, classes: Sequence[Category]) -> Tensor:
         raise IdaplError("CoCoOp has no fixed class features: they change with each image.")
@@ -62,12 +66,14 @@ class CoCoOp(ContextMethod):
 class ConditionalScorer(nn.Module):
     """Encodes all prompts again for each image."""
 
-    def __init__(self, clip: Clip, prompts: Packed, ctx: Tensor, meta_net: nn.Module) -> None:
+    def __init__(
+        self, clip: Clip, prompts: Packed, ctx: Tensor, meta_net: nn.Module, unit: float
+    ) -> None:
         super().__init__()
-        self.tower, self.scale = clip.text, clip.logit_scale
+        self.tower, self.scale, self.unit = clip.text, clip.logit_scale, unit
         self.prompts, self.ctx, self.meta_net = prompts, ctx, meta_net
 
     def forward(self, images: Tensor) -> Tensor:
         contexts = self.ctx + self.meta_net(images)[:, None]  # (images, length, width)
-        texts = F.normalize(self.tower(self.prompts, contexts), dim=-1)
+        texts = F.normalize(self.tower(self.prompts, self.unit * contexts), dim=-1)
         return self.scale * (texts @ images[..., None])[..., 0]

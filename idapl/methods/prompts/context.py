@@ -3,6 +3,7 @@
 import functools
 import itertools
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
@@ -21,6 +22,7 @@ from idapl.methods.method import Examples, Losses, Method
 from idapl.methods.parts.scorers import LinearScorer
 
 logger = logging.getLogger(__name__)
+_CLIP_WORDS = 0.02  # the deviation with which the word vectors of CLIP are drawn
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,17 @@ class Context:
 
 def small_normal(*shape: int) -> nn.Parameter:
     """A parameter drawn as CoOp draws a context."""
-    return nn.Parameter(0.02 * torch.randn(shape))
+    return nn.Parameter(_CLIP_WORDS * torch.randn(shape))
+
+
+def word_unit(words: Tensor) -> float:
+    """How many times larger than CLIP's a tower's word vectors are: 1, or a power of 2 from 8 up.
+
+    The published rates and starting noise suit CLIP's. SigLIP's words are some 30 times larger, and
+    SGD would move them 1,000 times too slowly, so they are learned in this unit.
+    """
+    power = round(math.log2(max(words[::64].std().item(), _CLIP_WORDS) / _CLIP_WORDS))
+    return 2.0**power if power >= 3 else 1.0
 
 
 class ContextMethod(Method):
@@ -52,6 +64,7 @@ class ContextMethod(Method):
         super().__init__(clip, settings, classes)
         clip.description.require(self.needs, type(self).__name__)
         self.context = context = self.describe_context()
+        self.unit = word_unit(clip.text.words)  # of `ctx`, and of all other learned word vectors
         words = clip.text.tokenize(context.words.replace("_", " "), context.position == "front")
         self.frozen_words = words[context.length :]
         shape = (*context.copies, *[len(classes)] * context.class_specific, context.length)
@@ -110,14 +123,15 @@ class ContextMethod(Method):
         if self.learns_names:
             names = self.name_vectors().split([len(name) for name in self.names])
             vectors |= {f"name {c.name}": name for c, name in zip(self.classes, names, strict=True)}
-        return vectors
+        return {name: self.unit * part for name, part in vectors.items()}
 
     def text_features(self, prompts: Packed) -> Tensor:
         """Normalised, (*copies, classes, features)."""
         learned = self.ctx.flatten(-3, -2) if self.context.class_specific else self.ctx
         if self.learns_names:
             learned = torch.cat([learned, self.name_vectors()])
-        return F.normalize(self.clip.text(prompts, learned, self.deep_text_prompts()), dim=-1)
+        features = self.clip.text(prompts, self.unit * learned, self.deep_text_prompts())
+        return F.normalize(features, dim=-1)
 
     def prompts(self, classes: Sequence[Category]) -> Packed:
         """These classes' prompts, ready for `text_features`."""
@@ -134,8 +148,8 @@ class ContextMethod(Method):
         return self.embed([token for name in self.names for token in name])
 
     def embed(self, tokens: list[int]) -> Tensor:
-        """The frozen word vectors of these tokens."""
-        return self.clip.text.words[tokens]
+        """The frozen word vectors of these tokens, in units of `self.unit`."""
+        return self.clip.text.words[tokens] / self.unit
 
     def _require_distinct_names(self) -> None:
         """A tokenizer that drops punctuation reads "A+" and "A-" alike."""
