@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-CLOSENESS = 0.3  # of a class's median squared distance
+CLOSENESS = 0.5  # of a class's median squared distance
 _ROWS_AT_ONCE = 1024
 
 
