@@ -1,21 +1,20 @@
 """One class an image: the names' probabilities, and a ridge regression of what they miss."""
 
+import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from idapl.methods.frozen.head import choices
+from idapl.methods.frozen.head.choices import choose
 from idapl.methods.frozen.head.features import ResidualScorer, row_factors, standardise
-from idapl.methods.parts.balance import class_weights, evenly_drawn
+from idapl.methods.frozen.head.scores import RARITY, SLOPE, group_counts, held_out_scores, prior, ridge_targets
+from idapl.methods.parts.balance import class_weights
 from idapl.methods.parts.calibration import fit_logits
 from idapl.methods.parts.look_alikes import with_look_alikes
 from idapl.methods.parts.ridge import fit_ridge
 from idapl.methods.parts.scorers import constant
 
-# The factors of the scores and of a class's rarity, before any image is seen.
-USUAL, LEEWAY = (10.0, 0.0), (4.0, 2.0)
 _LEAST_TEMPERATURE = 0.5  # scores that did worse than chance are doubted, but never reversed
 _MOST_TO_CALIBRATE = 4096
 
@@ -34,46 +33,38 @@ class Fit(NamedTuple):
 def fit_classifier(rows: Tensor, logits: Tensor, labels: Tensor, groups: Tensor) -> Fit:
     """From the images' `rows`, which it overwrites, and the names' zero-shot `logits`.
 
-    `naming` is the sharpness, the weight of the names' probabilities, and each class's level.
+    `naming` is the factor of the names' part, and then each name's mean logit.
     """
-    weights, truth = class_weights(labels), F.one_hot(labels).float()
+    weights = class_weights(labels)
     levels = weights @ logits / len(labels)  # so that no name wins by matching every image
     logits = logits - levels
     centre, factor = standardise(rows, weights)
     groups = with_look_alikes(rows.flatten(1), labels, groups)
-    choice = choices.choose(rows, logits, labels, groups)
+    choice = choose(rows, logits, labels, groups)
 
-    shares = row_factors(rows.shape[1], choice.inner_share)
-    prior = (choice.sharpness * logits).softmax(1)
-    targets = torch.cat([truth, prior], dim=1)  # a fit is linear in them, so they mix afterwards
+    shares, targets = row_factors(rows.shape[1], choice.inner_share), ridge_targets(logits, labels)
     ridge = fit_ridge(rows.mul_(shares).flatten(1), targets, weights, groups, choice.ridge)
-    learned, known = ridge.held_out.chunk(2, dim=1)
-    trust = choices.prior_weight(truth - learned, prior - known, weights)
+    scores, judged, trust = held_out_scores(ridge.held_out, logits, labels, groups)
     weight, bias = (a - trust * b for a, b in (ridge.weight.chunk(2, 1), ridge.bias.chunk(2)))
-
-    rarities = choices.rarities(labels, groups)
-    held_out_rarities, judged = choices.held_out_rarities(labels, groups)
-    scores = learned + trust * (prior - known) + choices.RARITY * held_out_rarities
-    temperature, favour = _calibrate(scores[judged], rarities, labels[judged], weights[judged])
+    temperature = _temperature(scores[judged], labels[judged], weights[judged])
     return Fit(
         centre,
         weight=temperature * weight.T.contiguous() * (factor * shares).flatten(),
-        bias=temperature * (bias + choices.RARITY * rarities) + favour * rarities,
-        naming=torch.cat([torch.tensor([choice.sharpness, temperature * trust]), levels]),
-        held_out=temperature * scores + favour * rarities,
+        bias=temperature * (bias + RARITY * group_counts(labels, groups).rsqrt()),
+        naming=torch.cat([torch.tensor([temperature * trust]), levels]),
+        held_out=temperature * scores,
         groups=groups,
     )
 
 
-def _calibrate(scores: Tensor, rarities: Tensor, labels: Tensor, weights: Tensor) -> list[float]:
-    """The factors of `scores` and of `rarities`."""
+def _temperature(scores: Tensor, labels: Tensor, weights: Tensor) -> float:
+    """The factor that makes logits of held-out `scores`."""
     if len(labels) > _MOST_TO_CALIBRATE:
-        drawn = evenly_drawn(labels, _MOST_TO_CALIBRATE)
-        scores, labels, weights = scores[drawn], labels[drawn], class_weights(labels[drawn])
-    terms = torch.stack([scores, rarities.expand_as(scores)], dim=-1)
-    factors = fit_logits(terms, labels, weights, torch.tensor(USUAL), torch.tensor(LEEWAY))
-    temperature, favour = factors.tolist()
-    return [max(temperature, _LEAST_TEMPERATURE), favour]
+        drawn = torch.randperm(len(labels))[:_MOST_TO_CALIBRATE]
+        scores, labels, weights = scores[drawn], labels[drawn], weights[drawn]
+    usual = torch.tensor([4 + 4 * math.log(scores.shape[1])])  # more rivals take a wider lead
+    found = fit_logits(scores[:, :, None], labels, weights, usual, leeway=0.35 * usual)
+    return max(found.item(), _LEAST_TEMPERATURE)
 
 
 class ClassScorer(ResidualScorer):
@@ -95,6 +86,6 @@ class ClassScorer(ResidualScorer):
         self.naming, self.listed = constant(naming), listed
 
     def forward(self, inputs: Tensor) -> Tensor:
-        sharpness, trust, levels = self.naming[0], self.naming[1], self.naming[2:]
-        logits = inputs[:, 0, : self.texts.shape[1]] @ self.texts.T - levels
-        return (super().forward(inputs) + trust * (sharpness * logits).softmax(1))[:, self.listed]
+        logits = inputs[:, 0, : self.texts.shape[1]] @ self.texts.T - self.naming[1:]
+        by_name = self.naming[0] * (prior(logits) + SLOPE * logits)
+        return (super().forward(inputs) + by_name)[:, self.listed]

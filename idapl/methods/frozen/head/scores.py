@@ -1,0 +1,54 @@
+"""How the images, the names and a class's rarity add up to its score.
+
+    score = ridge(one-hot) + trust × (prior - ridge(prior) + SLOPE × logit) + RARITY / √images
+
+A ridge regression is linear in its targets, so this is the prior plus a regression of what the
+prior misses, and the trust can be found after the fit.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from idapl.methods.parts.balance import class_weights
+
+PRIOR_WEIGHT, SHARPNESS, SLOPE = 0.55, 0.5, 0.02
+RARITY = 0.6  # a regression's scores fall short for a class of few images
+
+
+class HeldOut(NamedTuple):
+    """Each training image's scores without its group."""
+
+    scores: Tensor  # (examples, classes)
+    judged: Tensor  # (examples,), whether its class has images left
+    trust: float  # in the names, from 0 to 1
+
+
+def prior(logits: Tensor) -> Tensor:
+    """What the names' centred zero-shot logits expect of the one-hot labels."""
+    return PRIOR_WEIGHT * (SHARPNESS * logits).softmax(1)
+
+
+def ridge_targets(logits: Tensor, labels: Tensor) -> Tensor:
+    """The one-hot labels and then the prior: (examples, 2 × classes)."""
+    return torch.cat([F.one_hot(labels).float(), prior(logits)], dim=1)
+
+
+def group_counts(labels: Tensor, groups: Tensor) -> Tensor:
+    """Each class's number of images, with near-copies counted once."""
+    span = groups.max() + 1
+    return ((labels * span + groups).unique() // span).bincount()
+
+
+def held_out_scores(held_out: Tensor, logits: Tensor, labels: Tensor, groups: Tensor) -> HeldOut:
+    """From the held-out predictions of `ridge_targets`."""
+    missed, offered = (ridge_targets(logits, labels) - held_out).chunk(2, dim=1)
+    weights = class_weights(labels)
+    gain, size = weights @ (missed * offered).sum(1), weights @ offered.square().sum(1)
+    trust = (PRIOR_WEIGHT * gain / size.clamp(min=1e-6)).clamp(0, 1).item()
+    counts = group_counts(labels, groups)
+    rarity = RARITY * (counts - F.one_hot(labels)).clamp(min=1).rsqrt()
+    scores = held_out[:, : len(counts)] + trust * (offered + SLOPE * logits) + rarity
+    return HeldOut(scores, counts[labels] > 1, trust)
