@@ -60,32 +60,37 @@ class Dense(Encoder, Restorable):
 
 
 class Windows(Encoder, Restorable):
-    """As `Dense`, with overlapping windows for cells: (images, 2 + windows, features)."""
+    """As `Dense`, with a grid of windows for cells: (images, 2 + windows, features)."""
 
-    kind = "windows"
+    kind = "window grid"
     holds_pooled = True
     slab = 1024
 
     def forward(self, pixels: Tensor) -> Tensor:
-        pooled, windows, _ = self.tower.survey(pixels)
+        pooled, windows, _ = self.tower.survey(pixels, windows=True)
         return F.normalize(dense_map(pooled, windows), dim=-1)
 
 
 class Layered(Encoder, Restorable):
-    """Normalised rows: the pooled feature, the windows' and then summaries of inner layers.
+    """Normalised rows: the pooled feature, summaries of inner layers, and `windows` if asked for.
 
     The result is (images, rows, the widest row's width). Narrower rows end in zeros.
     """
 
-    kind = "layered"
     holds_pooled = True
     slab = 512
-    WINDOWS = slice(1, 1 + WINDOWS_A_SIDE**2)
-    INNER = slice(WINDOWS.stop, None)
+    WINDOWS = slice(-(WINDOWS_A_SIDE**2), None)
+
+    def __init__(self, clip: Clip, windows: bool = False) -> None:
+        super().__init__(clip)
+        self.windows = windows
+        self.kind = "inner layers and window grid" if windows else "inner layers"
 
     def forward(self, pixels: Tensor) -> Tensor:
-        pooled, windows, summaries = self.tower.survey(pixels)
-        parts = [pooled[:, None], windows, *(summary[:, None] for summary in summaries)]
+        pooled, windows, summaries = self.tower.survey(pixels, self.windows)
+        parts = [row[:, None] for row in (pooled, *summaries)]
+        if self.windows:
+            parts.append(windows)
         width = max(part.shape[-1] for part in parts)
         padded = [F.pad(part, (0, width - part.shape[-1])) for part in parts]
         return F.normalize(torch.cat(padded, dim=1), dim=-1)

@@ -49,11 +49,12 @@ class VisionTransformer(nn.Module):
         x = self._before_last(pixels, ())
         return dense_map(self._pool(x), self._cells(x))
 
-    def survey(self, pixels: Tensor) -> Survey:
+    def survey(self, pixels: Tensor, windows: bool) -> Survey:
         """A window is the mean of its cells, as `dense` gives them."""
         watcher = Watcher(len(self.blocks))
         x = self._before_last(pixels, (), lambda depth, x: watcher(depth, x[:, 1:]))
-        return Survey(self._pool(x), window_means(self._cells(x)), watcher.summaries)
+        means = window_means(self._cells(x)) if windows else None
+        return Survey(self._pool(x), means, watcher.summaries)
 
     def _cells(self, x: Tensor) -> Tensor:
         last = self.blocks[-1]
@@ -108,14 +109,17 @@ class SiglipTransformer(nn.Module):
         keys, values = self._keys_and_values(pixels)
         return dense_map(self._pool(keys, values), self._head(values.contiguous()))
 
-    def survey(self, pixels: Tensor) -> Survey:
+    def survey(self, pixels: Tensor, windows: bool) -> Survey:
         """A window is what the attention pool makes of its patches alone."""
         watcher = Watcher(len(self.blocks))
         keys, values = self._keys_and_values(pixels, watcher)
+        parts = self._windows(keys, values) if windows else None
+        return Survey(self._pool(keys, values), parts, watcher.summaries)
+
+    def _windows(self, keys: Tensor, values: Tensor) -> Tensor:
         masks = window_masks(keys)
         queries = self.query.expand(keys.shape[0], len(masks), -1)
-        windows = self._head(attend(queries, keys, values, self.heads, masks))
-        return Survey(self._pool(keys, values), windows, watcher.summaries)
+        return self._head(attend(queries, keys, values, self.heads, masks))
 
     def _keys_and_values(self, pixels: Tensor, watch: Watch = unwatched) -> tuple[Tensor, Tensor]:
         x = self.embed(_patches(pixels, self.patch))
@@ -160,12 +164,12 @@ class ResNet(nn.Module):
         pooled = self._pool(x + _resized(self.positions, x.shape[1] - 1))
         return torch.cat([pooled, self._pool(x), self._cells(x)], dim=1)
 
-    def survey(self, pixels: Tensor) -> Survey:
+    def survey(self, pixels: Tensor, windows: bool) -> Survey:
         """A window is the mean of its cells, as `dense` gives them."""
         watcher = Watcher(_STAGES)
         x = self._tokens(pixels, watcher)
         pooled = self._pool(x + _resized(self.positions, x.shape[1] - 1))[:, 0]
-        return Survey(pooled, window_means(self._cells(x)), watcher.summaries)
+        return Survey(pooled, window_means(self._cells(x)) if windows else None, watcher.summaries)
 
     def _cells(self, x: Tensor) -> Tensor:
         return self.out(self.value(x[:, 1:])).float()

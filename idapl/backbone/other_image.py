@@ -33,7 +33,7 @@ class OtherImageTower(AsBuilt):
         """Features of the whole image and of its cells: (images, 2 + cells, features)."""
         return dense_map(*self._pooled_and_cells(pixels, Watcher(0)))
 
-    def survey(self, pixels: Tensor) -> Survey:
+    def survey(self, pixels: Tensor, windows: bool) -> Survey:
         """A window is the mean of its cells, as `dense` gives them."""
         if not isinstance(self.source, TimmModel):
             watcher = Watcher(len(self.source.transformer.resblocks))
@@ -42,7 +42,7 @@ class OtherImageTower(AsBuilt):
         else:
             watcher = Watcher(0)
         pooled, cells = self._pooled_and_cells(pixels, watcher)
-        return Survey(pooled, window_means(cells), watcher.summaries)
+        return Survey(pooled, window_means(cells) if windows else None, watcher.summaries)
 
     def _pooled_and_cells(self, pixels: Tensor, watcher: Watcher) -> tuple[Tensor, Tensor]:
         with self.in_precision():

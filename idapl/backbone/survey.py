@@ -10,8 +10,7 @@ from torch.nn import functional as F
 
 Watch = Callable[[int, Tensor], None]  # is shown (images, cells, width) after each depth from 1
 
-WINDOWS_A_SIDE = 4
-_WINDOW_SHARE = 5 / 14  # of the image's side
+WINDOWS_A_SIDE = 7
 _DEPTH_SHARES = (0.3, 0.55, 0.75)  # of a tower's blocks or stages
 
 
@@ -19,7 +18,7 @@ class Survey(NamedTuple):
     """None of it is normalised."""
 
     pooled: Tensor  # (images, features)
-    windows: Tensor  # (images, windows, features), in the space of `pooled`
+    windows: Tensor | None  # (images, windows, features), in the space of `pooled`
     summaries: list[Tensor]  # of inner layers, each (images, that layer's width)
 
 
@@ -49,9 +48,9 @@ class Watcher:
 
 
 def window_masks(cells: Tensor) -> Tensor:
-    """Which of (images, cells, width) lie in each overlapping square: (windows, cells)."""
+    """Which of (images, cells, width) lie in each square of a grid: (windows, cells)."""
     side = math.isqrt(cells.shape[1])
-    size = max(1, round(side * _WINDOW_SHARE))
+    size = math.ceil(side / WINDOWS_A_SIDE)
     starts = [round(n * (side - size) / (WINDOWS_A_SIDE - 1)) for n in range(WINDOWS_A_SIDE)]
     spans = [[start <= at < start + size for at in range(side)] for start in starts]
     inside = torch.tensor(spans, device=cells.device)

@@ -104,6 +104,9 @@ class Method(nn.Module):
         """Whether classes should come with their descriptions, in training or else in scoring."""
         return False
 
+    def expect(self, multi_label: bool) -> None:
+        """Says which kind of data it will be trained on, before `encoder` is first called."""
+
     def encoder(self, training: bool) -> Encoder:
         """Turns pixels into the inputs of `losses` and `fit` or, if not training, of the scorer."""
         return Pooled(self.clip)

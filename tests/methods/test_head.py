@@ -9,7 +9,6 @@ from torch.nn import functional as F
 
 import idapl
 from idapl import IdaplError
-from idapl.backbone.encoders import Layered
 from idapl.categories import Category
 from idapl.engine.models.predictor import Predictor
 from idapl.methods.parts.anchors import anchors
@@ -32,17 +31,16 @@ def head(vit):
 
 def world(pooled=0.0, inner=0.0, names=None):
     """Draws `Layered` rows for labels. Classes differ by that much, or as their `names` do."""
-    means = torch.randn(3, 19, 64)
-    means[:, : Layered.INNER.start] *= pooled
-    means[:, Layered.INNER] *= inner
+    means = torch.randn(3, 3, 64) * torch.tensor([pooled, inner, inner])[:, None]
     if names is not None:
-        apart = F.normalize(names - names.mean(0))
-        means[:, : Layered.INNER.start, :48] += 4 * apart[:, None]
+        means[:, 0, :48] += 4 * F.normalize(names - names.mean(0))
 
     def draw(targets):
         shown = F.one_hot(targets, 3) if targets.ndim == 1 else targets
-        rows = torch.tensordot(shown.float(), means, dims=1) + torch.randn(len(targets), 19, 64) + 1
-        rows[:, : Layered.INNER.start, 48:] = 0
+        rows = torch.tensordot(shown.float(), means, dims=1) + torch.randn(len(targets), 3, 64) + 1
+        rows[:, 0, 48:] = 0
+        if targets.ndim == 2:
+            rows = torch.cat([rows, rows[:, :1].expand(-1, 49, -1)], dim=1)
         return F.normalize(rows, dim=-1), targets
 
     return draw
@@ -77,7 +75,7 @@ def test_cross_validation_and_confidence_foretell_accuracy(head, signal, shots):
 def test_copies_do_not_vouch_for_each_other(head, told):
     inputs, labels = world()(labels_of(30, 30, 30))
     scenes = torch.arange(90).repeat(3)
-    frames = inputs[scenes] + 0.01 * torch.randn(270, 19, 64)
+    frames = inputs[scenes] + 0.01 * torch.randn(270, 3, 64)
     head.fit(examples((frames, labels[scenes]), groups=scenes if told else None))
     assert accuracy(head.cross_validated, labels[scenes]) < 0.5
 
@@ -115,8 +113,10 @@ def test_equal_images_give_even_odds(head):
 
 @pytest.mark.parametrize("tags", [False, True])
 def test_the_list_changes_nothing_among_trained_classes(head, tags):
-    inputs, labels = world(0.4, 0.4)(labels_of(5, 5, 5))
-    head.fit(examples((inputs, F.one_hot(labels) if tags else labels)))
+    labels = labels_of(5, 5, 5)
+    inputs, targets = world(0.4, 0.4)(F.one_hot(labels) if tags else labels)
+    head.expect(multi_label=tags)
+    head.fit(examples((inputs, targets)))
     fox, _, yak = head.classes
     whole = head.scorer(head.classes)(inputs)[:, [2, 0]]
     torch.testing.assert_close(head.scorer([yak, fox])(inputs), whole)
@@ -127,6 +127,16 @@ def test_the_list_changes_nothing_among_trained_classes(head, tags):
     assert mixed.unfamiliar(-inputs).all()
     assert not mixed.unfamiliar(inputs).any()
     assert head.scorer([GNU])(inputs).isfinite().all()
+
+
+def test_an_image_that_looks_like_no_trained_class_leans_to_a_new_one(head):
+    draw = world(inner=1.0)
+    head.fit(examples(draw(labels_of(12, 12, 12))))
+    usual = draw(labels_of(20, 20, 20))[0]
+    strange = usual.clone()  # the names see no difference
+    strange[:, 1:] = world(inner=1.0)(labels_of(60))[0][:, 1:]
+    scorer = head.scorer([*head.classes, GNU])
+    assert (scorer(strange).softmax(1) > scorer(usual).softmax(1))[:, 3].all()
 
 
 def test_a_description_counts_though_other_classes_have_none(head):
@@ -143,6 +153,7 @@ def test_a_description_counts_though_other_classes_have_none(head):
 @pytest.mark.parametrize("known", [1, 0.5])
 def test_tags_are_learned_and_calibrated(head, known):
     draw = world(0.3, 0.3)
+    head.expect(multi_label=True)
     inputs, targets = draw((torch.rand(300, 3) < 0.3).to(torch.int8))
     head.fit(examples((inputs, targets.masked_fill(torch.rand(300, 3) >= known, -1))))
     later, truth = draw(torch.rand(1000, 3) < 0.3)
@@ -157,7 +168,7 @@ def test_tags_are_learned_and_calibrated(head, known):
 
 def test_one_window_is_enough_for_a_tag(vit):
     tagger = method_on("ZeroshotTagger", vit)
-    inputs = world()(labels_of(1))[0].repeat(2, 1, 1)
+    inputs = world()(torch.zeros(1, 3))[0].repeat(2, 1, 1)
     names = tagger.class_features(tagger.classes)
     inputs[1, 5, :48] = F.normalize(names[2] - names.mean(0), dim=0)
     without, within = tagger.scorer(tagger.classes)(inputs)

@@ -84,6 +84,12 @@ def test_a_chain_through_a_whole_class_is_no_group():
     assert groups.bincount().max() <= 20
 
 
+def test_the_varieties_of_a_class_are_no_groups():
+    torch.manual_seed(0)
+    features = 3 * torch.randn(3, 200).repeat(100, 1) + torch.randn(300, 200)
+    assert with_look_alikes(features, torch.zeros(300).long(), torch.arange(300)).max() == 299
+
+
 @pytest.mark.parametrize("copies", [1, 3])
 @pytest.mark.parametrize("false_alarms", [0.02, 0.2])
 def test_familiar_images_raise_the_stated_share_of_alarms(false_alarms, copies):

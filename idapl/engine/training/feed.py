@@ -34,6 +34,7 @@ class Feed:
     def __init__(self, cfg: Config, method: Method, targets: Tensor) -> None:
         self.seed, self.device, self.targets = cfg.SEED, method.clip.device, targets
         self.groups = torch.arange(len(targets))
+        method.expect(multi_label=targets.ndim == 2)
         self.batch_size = max(1, min(cfg.DATALOADER.TRAIN_X.BATCH_SIZE, len(targets)))
         self.steps = len(targets) // self.batch_size  # the last partial batch is dropped
         if targets.ndim == 2 and cfg.DATASET.KNOWN_LABELS < 1:

@@ -12,7 +12,7 @@ from idapl.categories import Category
 from idapl.config.setting import Settings
 from idapl.methods.method import Method
 from idapl.methods.parts.anchors import anchors
-from idapl.methods.parts.evidence import OFFSET, SLOPE, background, evidence
+from idapl.methods.parts.evidence import SLOPE, background, evidence, usual_offset
 from idapl.methods.parts.scorers import constant
 
 
@@ -22,14 +22,14 @@ class ZeroshotTagger(Method):
     recipe = {"MODEL.BACKBONE.NAME": "ViT-B-16-SigLIP2:webli"}
     node = "TAGGER"
     multi_label = True
-    threshold: ClassVar[float] = -0.85  # the logit above which a tag is best given
+    threshold: ClassVar[float] = -0.6  # the logit above which a tag is best given
 
     @classmethod
     def reads_descriptions(cls, settings: Settings, training: bool) -> bool:
         return not training
 
     def encoder(self, training: bool) -> Encoder:
-        return Layered(self.clip)
+        return Layered(self.clip, windows=True)
 
     def scorer(self, classes: Sequence[Category]) -> nn.Module:
         texts = torch.cat([self.class_features(classes), background(self.clip, classes)])
@@ -50,4 +50,5 @@ class EvidenceScorer(Restorable):
         self.texts, self.count = constant(texts), count
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return SLOPE * evidence(inputs, self.texts, len(self.texts))[:, : self.count] + OFFSET
+        evidences = evidence(inputs, self.texts, len(self.texts))[:, : self.count]
+        return SLOPE * evidences + usual_offset(self.count)

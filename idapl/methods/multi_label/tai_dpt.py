@@ -41,7 +41,7 @@ class TaIDPT(ContextMethod):
         return Context(self.N_CTX, copies=(2,))  # global, local
 
     def encoder(self, training: bool) -> Encoder:
-        # SigLIP's pool was never trained on a lone patch, but reads a window as it does an image.
+        # SigLIP's attention pool reads a window of patches as it does a whole image.
         windows = isinstance(self.clip.image, SiglipTransformer)
         return Windows(self.clip) if windows else Dense(self.clip)
 

@@ -9,21 +9,16 @@ from torch.nn import functional as F
 from idapl.backbone.clip import Clip
 from idapl.categories import DEFAULT_TEMPLATE, Category
 
-_DESCRIPTION_SHARE = 0.5
-
 
 def anchors(clip: Clip, classes: Sequence[Category]) -> Tensor:
-    """Normalised, (classes, features). A class without descriptions has its name alone."""
-    tower = clip.text
-    names = [tower.prompt(tower.tokenize(_filled(c, c.text)), c.name) for c in classes]
-    features = F.normalize(tower.encode(names), dim=-1)
-    sentences = [tower.sentence(text) for category in classes for text in _sentences(category)]
-    if not sentences:
-        return features
-    counts = [len(category.descriptions) for category in classes]
-    groups = F.normalize(tower.encode(sentences), dim=-1).split(counts)
-    described = F.normalize(torch.stack([group.sum(0) for group in groups]), dim=-1)
-    return F.normalize(features.lerp(described, _DESCRIPTION_SHARE), dim=-1)
+    """The normalised mean over a class's name and each of its descriptions: (classes, features)."""
+    tower, texts = clip.text, []
+    for category in classes:
+        texts.append(tower.prompt(tower.tokenize(_filled(category, category.text)), category.name))
+        texts += map(tower.sentence, _sentences(category))
+    counts = [1 + len(category.descriptions) for category in classes]
+    groups = F.normalize(tower.encode(texts), dim=-1).split(counts)
+    return F.normalize(torch.stack([group.sum(0) for group in groups]), dim=-1)
 
 
 def _sentences(category: Category) -> Sequence[str]:

@@ -1,5 +1,6 @@
 """How strongly an image, or any window of it, speaks for each name against rival names."""
 
+import math
 from collections.abc import Sequence
 
 import torch
@@ -17,7 +18,13 @@ _BACKGROUND = (
     "door, room, building, street, fence, field, lawn, tree, hill, sky, lake, beach, animal, "
     "vehicle, machine, tool, meal, container, garment, hand"
 )
-SLOPE, OFFSET = 0.8, 1.5  # from evidence to a logit, where no labelled image tells better
+SLOPE = 1.35  # from evidence to a logit, where no labelled image tells better
+_SHARPNESS, _WHOLE_WEIGHT = 0.5, 0.5
+
+
+def usual_offset(names: int) -> float:
+    """What completes that logit. Among more names, each gets a smaller share of an image."""
+    return 1.6 + 0.57 * math.log(names)
 
 
 def background(clip: Clip, classes: Sequence[Category]) -> Tensor:
@@ -32,9 +39,9 @@ def evidence(inputs: Tensor, texts: Tensor, rivals: int) -> Tensor:
     `texts` are scaled to give logits. Each competes with the first `rivals` of them, so a further
     text changes no other's evidence.
     """
-    logits = inputs[:, : Layered.WINDOWS.stop, : texts.shape[1]] @ texts.T
-    logits = logits.float()
+    regions = torch.cat([inputs[:, :1], inputs[:, Layered.WINDOWS]], dim=1)
+    logits = _SHARPNESS * (regions[:, :, : texts.shape[1]] @ texts.T).float()
     total = logits[:, :, :rivals].logsumexp(2, keepdim=True)
     further = logits[:, :, rivals:]
     shares = torch.cat([logits[:, :, :rivals] - total, F.logsigmoid(further - total)], dim=2)
-    return shares[:, 0] + shares[:, Layered.WINDOWS].amax(1)
+    return _WHOLE_WEIGHT * shares[:, 0] + shares[:, 1:].amax(1)

@@ -18,13 +18,18 @@ class GatedScorer(nn.Module):
         self.register_buffer("is_seen", is_seen)
 
     def forward(self, features: Tensor) -> Tensor:
-        scores = self.within(features)
-        return scores - self._totals(scores) + self._totals(self.gate(features))
+        return gated(self.gate(features), self.within(features), self.is_seen)
 
-    def _totals(self, scores: Tensor) -> Tensor:
-        """For each class, the log-sum-exp over its own group."""
-        seen, unseen = (
-            scores.masked_fill(others, torch.finfo(scores.dtype).min).logsumexp(1, keepdim=True)
-            for others in (~self.is_seen, self.is_seen)
-        )
-        return torch.where(self.is_seen, seen, unseen)
+
+def gated(gate: Tensor, within: Tensor, is_seen: Tensor) -> Tensor:
+    """The scores of a `GatedScorer`, from those of its two parts."""
+    return within - _totals(within, is_seen) + _totals(gate, is_seen)
+
+
+def _totals(scores: Tensor, is_seen: Tensor) -> Tensor:
+    """For each class, the log-sum-exp over its own group."""
+    seen, unseen = (
+        scores.masked_fill(others, torch.finfo(scores.dtype).min).logsumexp(1, keepdim=True)
+        for others in (~is_seen, is_seen)
+    )
+    return torch.where(is_seen, seen, unseen)

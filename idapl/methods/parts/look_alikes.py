@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 CLOSENESS = 0.5  # of a class's median squared distance
+_LONGEST_CHAIN = 32  # or a twentieth of a large class
 _ROWS_AT_ONCE = 1024
 
 
@@ -19,7 +20,7 @@ def with_look_alikes(features: Tensor, labels: Tensor, groups: Tensor) -> Tensor
 
 
 def _close_pairs(features: Tensor) -> Tensor:
-    """(pairs, 2). Half of a class is no chain of copies: it is what the class looks like."""
+    """(pairs, 2). A large part of a class is no chain of copies: it is what the class looks like."""
     squares = features.square().sum(1)
     limit, found, gaps = torch.zeros(()), [], []
     for rows in torch.randperm(len(features)).split(_ROWS_AT_ONCE):
@@ -32,12 +33,14 @@ def _close_pairs(features: Tensor) -> Tensor:
         found.append(torch.stack(torch.broadcast_tensors(rows[:, None], nearest.indices), dim=-1))
         gaps.append(nearest.values)
     pairs, gap = torch.cat(found), torch.cat(gaps)
-    for _ in range(4):
+    most = max(2, min(len(features) // 2, _LONGEST_CHAIN), len(features) // 20)
+    accepted = []
+    for _ in range(4):  # a chain that is too long may hold shorter and tighter ones
         close = pairs[gap < limit]
-        if _components(close, len(features)).bincount().max() <= max(2, len(features) / 2):
-            return close
+        chains = _components(close, len(features))
+        accepted.append(close[chains.bincount()[chains[close[:, 0]]] <= most])
         limit = limit / 2
-    return pairs[:0, 0]
+    return torch.cat(accepted)
 
 
 def _components(pairs: Tensor, count: int) -> Tensor:

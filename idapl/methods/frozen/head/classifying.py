@@ -1,14 +1,19 @@
 """One class an image: the names' probabilities, and a ridge regression of what they miss."""
 
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from idapl.methods.frozen.head.choices import choose
-from idapl.methods.frozen.head.features import ResidualScorer, row_factors, standardise
-from idapl.methods.frozen.head.scores import RARITY, SLOPE, group_counts, held_out_scores, prior, ridge_targets
+from idapl.methods.frozen.head.features import Fit, ResidualScorer, row_factors, standardise
+from idapl.methods.frozen.head.scores import (
+    RARITY,
+    SLOPE,
+    held_out_scores,
+    prior,
+    ridge_targets,
+)
 from idapl.methods.parts.balance import class_weights
 from idapl.methods.parts.calibration import fit_logits
 from idapl.methods.parts.look_alikes import with_look_alikes
@@ -19,19 +24,8 @@ _LEAST_TEMPERATURE = 0.5  # scores that did worse than chance are doubted, but n
 _MOST_TO_CALIBRATE = 4096
 
 
-class Fit(NamedTuple):
-    """What training finds. The first four are saved."""
-
-    centre: Tensor  # (rows, width)
-    weight: Tensor  # (classes, rows × width)
-    bias: Tensor  # (classes,)
-    naming: Tensor  # the factors and offsets by which the names' scores join in
-    held_out: Tensor  # (examples, classes), logits
-    groups: Tensor  # (examples,), with near-copies in feature space joined
-
-
 def fit_classifier(rows: Tensor, logits: Tensor, labels: Tensor, groups: Tensor) -> Fit:
-    """From the images' `rows`, which it overwrites, and the names' zero-shot `logits`.
+    """From the images' `rows`, which it scales in place, and the names' zero-shot `logits`.
 
     `naming` is the factor of the names' part, and then each name's mean logit.
     """
@@ -49,8 +43,9 @@ def fit_classifier(rows: Tensor, logits: Tensor, labels: Tensor, groups: Tensor)
     temperature = _temperature(scores[judged], labels[judged], weights[judged])
     return Fit(
         centre,
+        factor * shares,
         weight=temperature * weight.T.contiguous() * (factor * shares).flatten(),
-        bias=temperature * (bias + RARITY * group_counts(labels, groups).rsqrt()),
+        bias=temperature * (bias + RARITY * labels.bincount().rsqrt()),
         naming=torch.cat([torch.tensor([temperature * trust]), levels]),
         held_out=temperature * scores,
         groups=groups,

@@ -7,15 +7,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from idapl.backbone.encoders import Layered
 from idapl.backbone.restorable import Restorable
 from idapl.methods.parts.familiarity import beyond
 from idapl.methods.parts.scorers import constant
 
 
-def rows_of(inputs: Tensor) -> Tensor:
-    """What a residual reads of `Layered`'s output: (images, 1 + summaries, width)."""
-    return torch.cat([inputs[:, :1], inputs[:, Layered.INNER]], dim=1)
+class Fit(NamedTuple):
+    """What training finds."""
+
+    centre: Tensor  # (rows, width)
+    factor: Tensor  # (rows, width); the regression saw (rows - centre) × factor
+    weight: Tensor  # (classes, rows × width), for rows - centre
+    bias: Tensor  # (classes,)
+    naming: Tensor  # the numbers by which the names' scores join in
+    held_out: Tensor  # (examples, classes), logits
+    groups: Tensor  # (examples,), with near-copies in feature space joined
 
 
 class Scaling(NamedTuple):
@@ -64,7 +70,8 @@ class ResidualScorer(Restorable):
         self.exemplars, self.radius = constant(exemplars), constant(radius)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return F.linear((rows_of(inputs) - self.centre).flatten(1), self.weight, self.bias)
+        rows = inputs[:, : len(self.centre)]
+        return F.linear((rows - self.centre).flatten(1), self.weight, self.bias)
 
     def unfamiliar(self, inputs: Tensor) -> Tensor:
         """Whether each input is further from all training images than they are from each other."""

@@ -14,16 +14,14 @@ from idapl.categories import BARE, Category
 from idapl.config.setting import Setting, Settings
 from idapl.errors import IdaplError
 from idapl.methods.frozen.head.classifying import ClassScorer, fit_classifier
-from idapl.methods.frozen.head.features import rows_of
-from idapl.methods.frozen.head.mixing import ByName, MixedScorer, corrected
+from idapl.methods.frozen.head.mixing import MixedScorer, Strangeness, corrected, sketched, spacing
 from idapl.methods.frozen.head.tagging import TagScorer, fit_tagger
 from idapl.methods.method import Batch, Examples, Method, Ruling
 from idapl.methods.parts.anchors import anchors
-from idapl.methods.parts.evidence import OFFSET, SLOPE, background, evidence
+from idapl.methods.parts.evidence import SLOPE, background, evidence, usual_offset
 from idapl.methods.parts.familiarity import exemplars_and_distances, radius
 from idapl.methods.parts.gaussian import class_statistics
-
-_SAVED = ("centre", "weight", "bias", "naming", "texts", "exemplars", "distances", "kinds")
+from idapl.methods.parts.scorers import LinearScorer
 
 
 class IDAPLHead(Method):
@@ -35,18 +33,24 @@ class IDAPLHead(Method):
     DESCRIPTIONS = Setting(True)
     multi_label = None
     cross_validates = True
-    centre: Tensor  # this and the next three are those of `Fit`
+    tags: Tensor  # 1 if its data is multi-label
+    centre: Tensor  # this and the next four are those of `Fit`
+    factor: Tensor
     weight: Tensor
     bias: Tensor
     naming: Tensor
     texts: Tensor  # the classes' anchors and, if it tags, the background's after them
-    exemplars: Tensor  # (exemplars, features), pooled
-    kinds: Tensor  # (exemplars,), each one's class
+    exemplars: Tensor  # (exemplars, features): the pooled features of some training images
     distances: Tensor  # sorted, from training images to the exemplars
+    kinds: Tensor  # unless it tags: the exemplars' classes, their sketches, and how close those lie
+    sketches: Tensor
+    spacing: Tensor
 
     def __init__(self, clip: Clip, settings: Settings, classes: Sequence[Category]) -> None:
         super().__init__(clip, settings, classes)
-        for name in _SAVED:
+        self.register_buffer("tags", torch.zeros(()))
+        fitted = "centre", "factor", "weight", "bias", "naming", "texts"
+        for name in (*fitted, "exemplars", "distances", "kinds", "sketches", "spacing"):
             self.register_buffer(name, torch.empty(0))
 
     @classmethod
@@ -61,29 +65,29 @@ class IDAPLHead(Method):
     def reads_descriptions(cls, settings: Settings, training: bool) -> bool:
         return cls.DESCRIPTIONS.within(settings)
 
-    @property
-    def tags(self) -> bool:
-        """Whether it was fitted to multi-label data."""
-        return len(self.texts) > len(self.classes)
+    def expect(self, multi_label: bool) -> None:
+        self.tags.fill_(multi_label)
 
     def encoder(self, training: bool) -> Encoder:
-        return Layered(self.clip)
+        return Layered(self.clip, windows=bool(self.tags))
 
     def fit(self, examples: Examples) -> None:
         if len(examples.groups.unique()) < 2:
             raise IdaplError("IDAPLHead needs two training images that are not near-copies.")
-        batches = examples.plain()
-        first = next(batches)
         self.texts = self.class_features(self.classes)
-        if first[1].ndim == 2:
+        if self.tags:
             self.texts = torch.cat([self.texts, background(self.clip, self.classes)])
-        rows, by_name, targets = self._read(itertools.chain([first], batches), len(examples.groups))
+        rows, by_name, targets = self._read(examples.plain(), len(examples.groups))
         pooled = rows[:, 0, : self.clip.feature_width].clone()
         fit = (fit_tagger if self.tags else fit_classifier)(rows, by_name, targets, examples.groups)
-        self.centre, self.weight, self.bias, self.naming, self.cross_validated, groups = fit
-        kinds = torch.zeros_like(groups) if self.tags else targets
-        kept, self.distances = exemplars_and_distances(pooled, kinds, groups)
-        self.exemplars, self.kinds = pooled[kept], kinds[kept].float()
+        self.centre, self.factor, self.weight, self.bias, self.naming = fit[:5]
+        self.cross_validated = fit.held_out
+        kinds = torch.zeros_like(fit.groups) if self.tags else targets
+        kept, self.distances = exemplars_and_distances(pooled, kinds, fit.groups)
+        self.exemplars = pooled[kept]
+        if not self.tags:
+            self.kinds, self.sketches = kinds[kept].float(), sketched(rows[kept])
+            self.spacing = spacing(self.sketches, kinds[kept], fit.groups[kept])
         self.to(self.clip.device)
 
     def scorer(self, classes: Sequence[Category]) -> nn.Module:
@@ -105,7 +109,7 @@ class IDAPLHead(Method):
         texts, rows, by_name, targets = self.clip.logit_scale * self.texts, None, [], []
         done = 0
         for inputs, part in batches:
-            batch = rows_of(inputs)
+            batch = inputs[:, : Layered.WINDOWS.start] if self.tags else inputs
             if rows is None:  # joining batches would hold the largest tensor twice
                 rows = torch.empty(count, *batch.shape[1:])
             rows[done : done + len(batch)] = batch
@@ -134,7 +138,7 @@ class IDAPLHead(Method):
         return TagScorer(
             self.centre,
             F.pad(self.weight, (0, 0, 0, room))[places],
-            F.pad(self.bias, (0, room), value=OFFSET)[places],
+            F.pad(self.bias, (0, room), value=usual_offset(len(self.classes)))[places],
             self.exemplars,
             radius(self.distances, self.FALSE_ALARMS),
             self.clip.logit_scale * texts,
@@ -145,7 +149,7 @@ class IDAPLHead(Method):
 
     def _classifier(self, classes: Sequence[Category]) -> nn.Module:
         texts, places = self._texts_and_places(classes)
-        scale, seen = self.clip.logit_scale, [at for at in places if at < len(self.classes)]
+        scale, count = self.clip.logit_scale, len(self.classes)
         trained = ClassScorer(
             self.centre,
             self.weight,
@@ -154,14 +158,17 @@ class IDAPLHead(Method):
             radius(self.distances, self.FALSE_ALARMS),
             scale * self.texts,
             self.naming,
-            seen or [0],
+            [at if at < count else 0 for at in places],  # a new class's column is not read
         )
-        if len(seen) == len(classes):
+        if max(places) < count:
             return trained
         weight, bias = texts[places], texts.new_zeros(len(places))
         if all(c.namespace in (BARE, self.classes[0].namespace) for c in classes):
             images = [(self.exemplars, self.kinds.long())]
             statistics = class_statistics(images, images, len(self.classes))
             weight, bias = corrected(weight, self.texts, statistics)
-        is_seen = torch.tensor(places, device=self.clip.device) < len(self.classes)
-        return MixedScorer(trained, ByName(scale * weight, scale * bias), is_seen)
+        is_seen = torch.tensor(places, device=self.clip.device) < count
+        strangeness = Strangeness(self.centre, self.factor, self.sketches, self.spacing)
+        return MixedScorer(
+            trained, LinearScorer(scale * weight, scale * bias), strangeness, is_seen
+        )

@@ -36,10 +36,12 @@ def ridge_targets(logits: Tensor, labels: Tensor) -> Tensor:
     return torch.cat([F.one_hot(labels).float(), prior(logits)], dim=1)
 
 
-def group_counts(labels: Tensor, groups: Tensor) -> Tensor:
-    """Each class's number of images, with near-copies counted once."""
-    span = groups.max() + 1
-    return ((labels * span + groups).unique() // span).bincount()
+def others_of_its_class(labels: Tensor, groups: Tensor) -> Tensor:
+    """How many images each one's class has outside its group."""
+    _, cell, sizes = (labels * (groups.max() + 1) + groups).unique(
+        return_inverse=True, return_counts=True
+    )
+    return labels.bincount()[labels] - sizes[cell]
 
 
 def held_out_scores(held_out: Tensor, logits: Tensor, labels: Tensor, groups: Tensor) -> HeldOut:
@@ -48,7 +50,8 @@ def held_out_scores(held_out: Tensor, logits: Tensor, labels: Tensor, groups: Te
     weights = class_weights(labels)
     gain, size = weights @ (missed * offered).sum(1), weights @ offered.square().sum(1)
     trust = (PRIOR_WEIGHT * gain / size.clamp(min=1e-6)).clamp(0, 1).item()
-    counts = group_counts(labels, groups)
-    rarity = RARITY * (counts - F.one_hot(labels)).clamp(min=1).rsqrt()
-    scores = held_out[:, : len(counts)] + trust * (offered + SLOPE * logits) + rarity
-    return HeldOut(scores, counts[labels] > 1, trust)
+    left = others_of_its_class(labels, groups)
+    counts = labels.bincount().repeat(len(labels), 1).scatter_(1, labels[:, None], left[:, None])
+    rarity = RARITY * counts.clamp_(min=1).rsqrt()
+    scores = held_out.chunk(2, dim=1)[0] + trust * (offered + SLOPE * logits) + rarity
+    return HeldOut(scores, left > 0, trust)
