@@ -20,7 +20,7 @@ def with_look_alikes(features: Tensor, labels: Tensor, groups: Tensor) -> Tensor
 
 
 def _close_pairs(features: Tensor) -> Tensor:
-    """(pairs, 2). A large part of a class is no chain of copies: it is what the class looks like."""
+    """(pairs, 2). A large part of a class is no chain of copies, but how the class looks."""
     squares = features.square().sum(1)
     limit, found, gaps = torch.zeros(()), [], []
     for rows in torch.randperm(len(features)).split(_ROWS_AT_ONCE):

@@ -21,7 +21,7 @@ def fit_tagger(rows: Tensor, evidences: Tensor, targets: Tensor, groups: Tensor)
     """From the images' `rows`, which it scales in place. `naming` is each class's slope."""
     weights, known = torch.ones(len(rows)), targets >= 0
     centre, factor = standardise(rows, weights)
-    groups = with_look_alikes(rows.flatten(1), torch.zeros_like(groups), groups)
+    groups = with_look_alikes(rows.flatten(1), _label_sets(targets), groups)
     offset = usual_offset(targets.shape[1])
     prior = (SLOPE * evidences + offset).sigmoid()
     wanted = torch.cat([_completed(targets.float(), known), _completed(prior, known)], dim=1)
@@ -42,6 +42,12 @@ def fit_tagger(rows: Tensor, evidences: Tensor, targets: Tensor, groups: Tensor)
         held_out=terms @ factors,
         groups=groups,
     )
+
+
+def _label_sets(targets: Tensor) -> Tensor:
+    """What stands for classes: a number for each common set of labels, and 0 for the rare ones."""
+    _, numbers, counts = (targets == 1).unique(dim=0, return_inverse=True, return_counts=True)
+    return torch.where(counts[numbers] > 3, numbers + 1, 0)
 
 
 def _completed(values: Tensor, known: Tensor) -> Tensor:
