@@ -8,8 +8,8 @@ from torch import Tensor
 from idapl.methods.frozen.head.choices import choose
 from idapl.methods.frozen.head.features import Fit, ResidualScorer, row_factors, standardise
 from idapl.methods.frozen.head.scores import (
-    RARITY,
     SLOPE,
+    allowance,
     held_out_scores,
     prior,
     ridge_targets,
@@ -45,7 +45,7 @@ def fit_classifier(rows: Tensor, logits: Tensor, labels: Tensor, groups: Tensor)
         centre,
         factor * shares,
         weight=temperature * weight.T.contiguous() * (factor * shares).flatten(),
-        bias=temperature * (bias + RARITY * labels.bincount().rsqrt()),
+        bias=temperature * (bias + allowance(labels.bincount())),
         naming=torch.cat([torch.tensor([temperature * trust]), levels]),
         held_out=temperature * scores,
         groups=groups,

@@ -1,6 +1,6 @@
 """How the images, the names and a class's rarity add up to its score.
 
-    score = ridge(one-hot) + trust × (prior - ridge(prior) + SLOPE × logit) + RARITY / √images
+    score = ridge(one-hot) + trust × (prior - ridge(prior) + SLOPE × logit) + allowance
 
 A ridge regression is linear in its targets, so this is the prior plus a regression of what the
 prior misses, and the trust can be found after the fit.
@@ -15,7 +15,7 @@ from torch.nn import functional as F
 from idapl.methods.parts.balance import class_weights
 
 PRIOR_WEIGHT, SHARPNESS, SLOPE = 0.55, 0.5, 0.02
-RARITY = 0.6  # a regression's scores fall short for a class of few images
+RARITY = 1.25
 
 
 class HeldOut(NamedTuple):
@@ -29,6 +29,11 @@ class HeldOut(NamedTuple):
 def prior(logits: Tensor) -> Tensor:
     """What the names' centred zero-shot logits expect of the one-hot labels."""
     return PRIOR_WEIGHT * (SHARPNESS * logits).softmax(1)
+
+
+def allowance(images: Tensor) -> Tensor:
+    """What a regression's scores fall short by, for a class of that many images."""
+    return RARITY * (images + 2).rsqrt()
 
 
 def ridge_targets(logits: Tensor, labels: Tensor) -> Tensor:
@@ -52,6 +57,6 @@ def held_out_scores(held_out: Tensor, logits: Tensor, labels: Tensor, groups: Te
     trust = (PRIOR_WEIGHT * gain / size.clamp(min=1e-6)).clamp(0, 1).item()
     left = others_of_its_class(labels, groups)
     counts = labels.bincount().repeat(len(labels), 1).scatter_(1, labels[:, None], left[:, None])
-    rarity = RARITY * counts.clamp_(min=1).rsqrt()
-    scores = held_out.chunk(2, dim=1)[0] + trust * (offered + SLOPE * logits) + rarity
+    counts.clamp_(min=1)  # a class that is left with nothing earns no more for that
+    scores = held_out.chunk(2, dim=1)[0] + trust * (offered + SLOPE * logits) + allowance(counts)
     return HeldOut(scores, left > 0, trust)

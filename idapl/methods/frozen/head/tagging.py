@@ -12,7 +12,7 @@ from idapl.methods.parts.look_alikes import with_look_alikes
 from idapl.methods.parts.ridge import fit_ridge, solve_dual
 from idapl.methods.parts.scorers import constant
 
-_INNER_SHARES, _RIDGES = (0.2, 0.55, 0.85), (0.005, 0.05, 0.3, 1.5, 6.0)
+_INNER_SHARES, _RIDGES = (0.0, 0.5, 0.85), (0.005, 0.05, 0.3, 1.5, 6.0)
 _LEAST_GAINS = 3.0, -2.0  # a regression that did no better than chance is doubted, never reversed
 _MOST_TO_CHOOSE, _MOST_TO_CALIBRATE = 512, 200_000  # images, and single labels
 
