@@ -8,10 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from idapl.classifier import Classifier
-from idapl.config.setting import Settings
-from idapl.config.tree import flatten, read_yaml
-from idapl.data.benchmarks.cards import find_card
-from idapl.data.captions.files import CAPTION_SUFFIXES, holds_only_names
+from idapl.config.tree import flatten
+from idapl.data.captions.files import CAPTION_SUFFIXES
 from idapl.data.sources import data_argument, load_images
 from idapl.engine import runs
 from idapl.engine.evaluation.results import Results
@@ -20,19 +18,12 @@ from idapl.engine.models.model import Model
 from idapl.engine.models.saving import MODEL_FILE, load_model, save_model
 from idapl.engine.placement import require_apart
 from idapl.engine.run_folder import TRAINING_FILES, locked, read_results, require_ours
-from idapl.engine.settings.earlier import taken_over
+from idapl.engine.settings.choosing import training_request
 from idapl.engine.settings.merging import configure, parsed
-from idapl.engine.settings.recipes import recipe
-from idapl.engine.settings.resolving import Request
 from idapl.engine.settings.testing import OF_THE_TEST, split_for_testing
 from idapl.errors import IdaplError
-from idapl.methods.registry import method_named
 from idapl.support.arguments import PathLike, as_path, expect, system_errors_explained
 from idapl.support.logs import Console, logging_to
-
-# The default method for labelled images, for captions, and for class names alone.
-FOR_IMAGES, FOR_CAPTIONS, FOR_NAMES = "IDAPLHead", "TaIDPT", "ZeroshotTagger"
-BENCHMARK_SHOTS = 16
 
 
 @system_errors_explained()
@@ -83,7 +74,7 @@ def train(
         if given.setdefault(key, value) != value:
             raise IdaplError(f"{key} is given twice: as {given[key]!r} and as {value!r}.")
     with logging_to(Console(), logging.INFO) if verbose else contextlib.nullcontext():
-        request = _request(given, config, overwrite)
+        request = training_request(given, config, overwrite)
         cfg = request.config()
         model, results = runs.train(cfg, notes=request.notes(cfg), overwrite=overwrite)
     return Classifier(model, Path(cfg.OUTPUT_DIR), results)
@@ -105,9 +96,10 @@ def load(
     if backbone is not None:
         changes["MODEL.BACKBONE.NAME"] = backbone
     model = load_model(path, changes)
-    if path.is_dir():
-        return Classifier(model, path, read_results(path) or Results())
-    return Classifier(model, path.parent, Results())
+    if not path.is_dir():
+        return Classifier(model, path.parent, Results())
+    results = read_results(path)
+    return Classifier(model, path, Results(results, folder=str(path)) if results else Results())
 
 
 @system_errors_explained()
@@ -141,38 +133,3 @@ def ensemble(
             raise IdaplError(f"{out} holds a different model. Choose another output folder.")
         save_model(joined, file)
     return Classifier(joined, folder, Results())
-
-
-def _request(given: Settings, config: PathLike | None, overwrite: bool) -> Request:
-    """Chooses the method, its recipe and the shots, where the user has not."""
-    path = None if config is None else as_path(config, "config")
-    files = taken_over(Path(given["OUTPUT_DIR"]), overwrite)
-    if path and path.is_file():
-        files |= parsed(read_yaml(path))
-    asked = {**files, **given}
-    method = asked.get("TRAINER.NAME")
-    if not asked.get("DATASET.NAME") and method in (None, FOR_NAMES):
-        given, method = _for_names_alone(given) or (given, method)
-    card, shots = find_card(asked.get("DATASET.NAME", "")), asked.get("DATASET.NUM_SHOTS")
-    if shots == 0:
-        raise IdaplError("Shots must be 1 or more, or -1 for all. ZeroshotCLIP needs none.")
-
-    captioned = bool(given.get("DATASET.CAPTIONS") or (card and card.captions and shots is None))
-    if method is None:
-        captioned = captioned or asked.get("DATASET.TRAIN_ON") == "captions"
-        method = FOR_CAPTIONS if captioned else FOR_IMAGES
-    elif not given.get("DATASET.CAPTIONS"):
-        captioned = captioned and "captions" in method_named(method).recipe_files
-    train_on = asked.get("DATASET.TRAIN_ON", "captions" if captioned else "images")
-    defaults = recipe(method, str(config) if path and not path.is_file() else None, train_on)
-    if card and not card.multi_label:
-        defaults["DATASET.NUM_SHOTS"] = BENCHMARK_SHOTS
-    return Request(defaults, files, given)
-
-
-def _for_names_alone(given: Settings) -> tuple[Settings, str] | None:
-    """The settings and the method, if the file given as captions is only a list of classes."""
-    file, classes = given["DATASET.CAPTIONS"], given.get("DATASET.CLASSES")
-    if not holds_only_names(Path(file), Path(classes) if classes else None):
-        return None
-    return {**given, "DATASET.CAPTIONS": "", "DATASET.CLASSES": classes or file}, FOR_NAMES

@@ -22,7 +22,8 @@ from idapl.engine.models.model import Model
 from idapl.engine.models.saving import Scoring, portable_settings
 from idapl.engine.prediction import ImageLike, Prediction, as_source, predictions
 from idapl.engine.run_folder import EVALUATIONS
-from idapl.engine.settings.merging import configure
+from idapl.engine.settings.effects import why_ignored
+from idapl.engine.settings.merging import configure, parsed
 from idapl.engine.settings.testing import split_for_testing
 from idapl.errors import IdaplError
 from idapl.support.arguments import PathLike, as_path, expect, system_errors_explained
@@ -108,6 +109,9 @@ class Classifier:
         of_model, of_test = split_for_testing({"OUTPUT_DIR": self.folder / EVALUATIONS} | given)
         model = self.model.changed(of_model)
         cfg = configure(flatten(model.cfg), of_test)
+        for key, value in parsed({key: given[key] for key in given.keys() & of_test}).items():
+            if reason := why_ignored(cfg, key, value):
+                raise IdaplError(reason)
         return runs.test(model, cfg, in_subfolder="OUTPUT_DIR" not in given)
 
     @torch.no_grad()

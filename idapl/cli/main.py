@@ -16,13 +16,18 @@ from idapl.support.arguments import system_errors_explained
 
 _SETTINGS = "Any setting may follow as KEY VALUE, for example OPTIM.MAX_EPOCH 20."
 _DATA = "a folder per class, a table of paths and labels, or a benchmark's name"
-_KEY = re.compile(r"[A-Z_]+(\.\w+)+|SEED|USE_CUDA|RESUME|VERBOSE")
+_SCORING = "Settings that leave training alone may follow, for example USE_CUDA False."
+_ANY_KEY = re.compile(r"[A-Z_]+(\.\w+)+|SEED|USE_CUDA|RESUME|VERBOSE")
+# Narrower, since a class may well be called SEED or U.S.
+_MODEL_KEY = re.compile(r"(TRAINER|MODEL|INPUT|DATALOADER)(\.\w+)+|USE_CUDA")
+_KEYS = dict.fromkeys(("train", "eval", "run"), _ANY_KEY)
+_KEYS |= dict.fromkeys(("predict", "inspect"), _MODEL_KEY)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """The exit code of `idapl ARGUMENTS`."""
     words = list(sys.argv[1:] if arguments is None else arguments)
-    settings = _take_settings(words) if words[:1] in (["train"], ["eval"], ["run"]) else {}
+    settings = _take_settings(words, _KEYS[words[0]]) if words and words[0] in _KEYS else {}
     options = _parser().parse_args(words)
     options.settings = settings
     module, function = options.handler.split(":")
@@ -50,12 +55,12 @@ def guarded(command: Callable[[], int | None]) -> int:
         return 130
 
 
-def _take_settings(words: list[str]) -> dict[str, str]:
+def _take_settings(words: list[str], keys: re.Pattern[str]) -> dict[str, str]:
     """Removes the KEY VALUE pairs, which argparse would hand to a list-valued option."""
     settings, at = {}, 1
     while at < len(words) - 1:
         is_value = re.fullmatch(r"--[^=]+", words[at - 1]) and words[at - 1] not in _FLAGS
-        if _KEY.fullmatch(words[at]) and not is_value and not os.path.lexists(words[at]):
+        if keys.fullmatch(words[at]) and not is_value and not os.path.lexists(words[at]):
             settings[words[at]] = words[at + 1]
             del words[at : at + 2]
         else:
@@ -63,7 +68,7 @@ def _take_settings(words: list[str]) -> dict[str, str]:
     return settings
 
 
-_FLAGS = ("--json", "--dry-run", "--ray", "--skip-unreadable", "--overwrite")
+_FLAGS = ("--json", "--csv", "--dry-run", "--ray", "--skip-unreadable", "--overwrite")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -122,7 +127,7 @@ def _parser() -> argparse.ArgumentParser:
     own_data(add)
     root(add)
 
-    add = command("predict", "predict:predict", "label images")
+    add = command("predict", "predict:predict", "label images", _SCORING)
     saved_run(add)
     add("images", metavar="IMAGE", nargs="+", help="files or folders")
     add("--classes", metavar="NAME", nargs="+", help="trained, new or mixed; or one file of names")
@@ -130,7 +135,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--top-k", "--top", metavar="K", type=int, help="classes to show (default: 3)")
     add("--csv", action="store_true", help="print CSV")
 
-    saved_run(command("inspect", "models:inspect", "show a run's settings and nearest words"))
+    add = command("inspect", "models:inspect", "show a run's settings and nearest words", _SCORING)
+    saved_run(add)
 
     add = command("ensemble", "models:ensemble", "join two multi-label runs")
     add("runs", metavar="RUN", nargs=2, help="trained on images; trained on captions")

@@ -43,7 +43,7 @@ def evaluate(options: Namespace) -> None:
             out=options.out,
             descriptions=options.descriptions,
             root=options.root,
-            settings=settings,
+            settings={key: settings[key] for key in settings.keys() & OF_THE_TEST},
         )
     folder = Path(results["folder"])
     if "confusion" in results and not (folder / PLOT_FILE).exists():
@@ -61,7 +61,7 @@ def evaluate(options: Namespace) -> None:
 
 def inspect(options: Namespace) -> None:
     """`idapl inspect`."""
-    classifier = api.load(options.run, backbone=options.backbone)
+    classifier = api.load(options.run, backbone=options.backbone, settings=options.settings)
     words = classifier.nearest_words()
     if options.json:
         print(

@@ -21,7 +21,8 @@ def predict(options: Namespace) -> int:
     """The exit code is 1 if any image could not be read."""
     if options.json and options.csv:
         raise IdaplError("Choose one of --json and --csv.")
-    classifier, failures = api.load(options.run, backbone=options.backbone), 0
+    classifier = api.load(options.run, backbone=options.backbone, settings=options.settings)
+    failures = 0
     trained = {normalised(text) for c in classifier.model.classes for text in (c.name, c.key)}
     classes = _class_names(options.classes, trained) if options.classes else None
     if untrained := [name for name in classes or () if normalised(name) not in trained]:
@@ -96,7 +97,7 @@ def _as_json(predictions: Iterable[Prediction]) -> None:
         else:
             entry |= {"labels": prediction.labels, "scores": dict(prediction.top)}
             entry["thresholds"] = prediction.thresholds
-        print("," * bool(number), json.dumps(entry), sep="\n ", end="")
+        print("," if number else "", json.dumps(entry), sep="\n ", end="")
     print("\n]")
 
 
@@ -107,7 +108,7 @@ def _as_csv(predictions: Iterable[Prediction]) -> None:
         if prediction.labels is not None:
             row["labels"] = spreadsheet_text(";".join(prediction.labels))
         for rank, (label, score) in enumerate(prediction.top, start=1):
-            suffix = f"_{rank}" * (rank > 1)
+            suffix = f"_{rank}" if rank > 1 else ""
             row |= {f"label{suffix}": spreadsheet_text(label), f"score{suffix}": f"{score:.6f}"}
         if prediction.unfamiliar is not None:
             row["unfamiliar"] = prediction.unfamiliar

@@ -17,7 +17,7 @@ _COSINE = {"LR_SCHEDULER": ["cosine"]}
 SHARED: dict[str, Setting[Any]] = {
     "OUTPUT_DIR": Setting("./output", path=True),
     "RESUME": Setting("", path=True),
-    "SEED": Setting(-1, most=2**32 - 1),
+    "SEED": Setting(-1, least=-1, most=2**32 - 1),
     "USE_CUDA": Setting(True),
     "VERBOSE": Setting(True),
     "TRAINER.NAME": Setting(""),

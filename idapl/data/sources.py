@@ -92,9 +92,13 @@ def load_for_training(cfg: Config, multi_label: bool | None, readable: Readable 
 
 def selected(dataset: Dataset, cfg: Config) -> Dataset:
     """Every TEST.EVERY-th test image of the whole list, and then the classes asked for."""
-    thinned = {cfg.TEST.SPLIT: getattr(dataset, cfg.TEST.SPLIT)[:: cfg.TEST.EVERY]}
-    dataset = dataclasses.replace(dataset, **thinned)
-    return subsample_classes(dataset, cfg.DATASET.SUBSAMPLE_CLASSES)
+    return subsample_classes(thinned(dataset, cfg), cfg.DATASET.SUBSAMPLE_CLASSES)
+
+
+def thinned(dataset: Dataset, cfg: Config) -> Dataset:
+    """With every TEST.EVERY-th image of the part that is scored."""
+    part = cfg.TEST.SPLIT
+    return dataclasses.replace(dataset, **{part: getattr(dataset, part)[:: cfg.TEST.EVERY]})
 
 
 def with_descriptions(dataset: Dataset, cfg: Config, readable: Readable = str) -> Dataset:

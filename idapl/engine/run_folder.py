@@ -18,6 +18,7 @@ from idapl.support.files import write_atomically
 RESULTS_FILE, LOG_FILE, PLOT_FILE = "results.json", "log.txt", "confusion.png"
 CONFIG_FILE, CHECKPOINT_FILE = "config.yaml", "checkpoint.pt"
 CONFIG_HEADING, LOG_HEADING = "# The settings of this idapl run.\n", "# The log of an idapl run.\n"
+PLOT_SIGNATURE = "idapl"  # in the PNG's "Software" field
 EVALUATIONS, STAGING = "eval", ".idapl-next"  # folders inside it
 
 EVALUATION_FILES = (RESULTS_FILE, LOG_FILE, PLOT_FILE)
@@ -84,15 +85,25 @@ def read_results(folder: Path) -> Results | None:
     return Results(content) if ours else None
 
 
+def remove_results(folder: Path) -> None:
+    """Those of a run's own test, and the plot of them that `idapl eval` may have drawn."""
+    plot = folder / PLOT_FILE
+    if plot.is_file() and f"Software\0{PLOT_SIGNATURE}".encode() in plot.read_bytes()[:200]:
+        plot.unlink()
+    (folder / RESULTS_FILE).unlink(missing_ok=True)
+
+
 def replace_run(folder: Path) -> None:
     """Puts the finished run in STAGING in place of the folder's. If killed, it can be repeated."""
-    staged = folder / STAGING
+    staged, old = folder / STAGING, read_results(folder)
     for evaluation in folder.glob(f"{EVALUATIONS}/*"):
-        if not evaluation.is_symlink() and read_results(evaluation):
+        results = None if evaluation.is_symlink() else read_results(evaluation)
+        if old and results and results.training.get("identity") == old.training.get("identity"):
             for path in _present(evaluation, (*EVALUATION_FILES, ".idapl-lock", ".lock")):
                 path.unlink()
             with contextlib.suppress(OSError):  # the user may keep other files there
                 evaluation.rmdir()
+    remove_results(folder)
     # The old model stays until the new one replaces it, and the settings mark the rest as ours.
     for path in _present(folder, TRAINING_FILES):
         if path.name not in (MODEL_FILE, CONFIG_FILE):

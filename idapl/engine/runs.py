@@ -13,7 +13,8 @@ from idapl.config.tree import Config, flatten
 from idapl.data.dataset import Dataset
 from idapl.data.image_reader import content_digests
 from idapl.data.overview import overview
-from idapl.data.sources import load_for_training, load_images, selected
+from idapl.data.sampling import subsample_classes
+from idapl.data.sources import load_for_training, load_images, selected, thinned
 from idapl.engine.device import device_line
 from idapl.engine.evaluation.evaluation import Evaluation, write_results
 from idapl.engine.evaluation.fairness import cross_validation, fair_test
@@ -31,6 +32,7 @@ from idapl.engine.run_folder import (
     TRAINING_FILES,
     locked,
     read_results,
+    remove_results,
     replace_run,
     require_ours,
 )
@@ -44,12 +46,14 @@ from idapl.support.files import digest
 from idapl.support.logs import LogFile, logging_to, warnings_shown
 
 logger = logging.getLogger(__name__)
+_OR_OVERWRITE = "Or let `idapl train --overwrite` replace it."
 
 
 class Host:
     """What surrounds a run. This is our own runner; the plug-in puts Dassl in its place."""
 
     keeps_log = False  # whether it writes log.txt itself
+    keeps_test_part = False  # whether it never adds to that, whatever a model has not seen
 
     def training_data(self, cfg: Config) -> Dataset:
         """The shots and the classes that `cfg` asks for."""
@@ -64,11 +68,13 @@ class Host:
             dataset = load_images(cfg, True, model.classes)
         else:
             dataset = load_images(cfg, None, expected=model.classes)
-        if dataset.as_displayed and cfg.TEST.SPLIT == "test":
-            whole = cfg.DATASET.SUBSAMPLE_CLASSES == "all" and not cfg.DATASET.HOLD_OUT
-            crossed = cross_validation(dataset, model) if whole else None
-            dataset = crossed or fair_test(dataset, model.trained_on)
-        return selected(dataset, cfg)
+        as_it_is = self.keeps_test_part and dataset.test
+        if as_it_is or not dataset.as_displayed or cfg.TEST.SPLIT != "test":
+            return selected(dataset, cfg)
+        asked = subsample_classes(dataset, cfg.DATASET.SUBSAMPLE_CLASSES)
+        if not cfg.DATASET.HOLD_OUT and (crossed := cross_validation(asked, model)):
+            return thinned(crossed, cfg)
+        return selected(fair_test(dataset, model.trained_on), cfg)
 
     def run_epochs(self, training: Training) -> None:
         """Takes a training from `start` to `finish`."""
@@ -118,9 +124,9 @@ def train(
     if theirs := find_checkpoint(folder, None):
         raise IdaplError(f"{theirs} is another program's. Choose another output folder.")
     training, dataset = prepare(cfg, host, notes)
-    wanted = testing and not cfg.TEST.NO_TEST
-    testing = wanted and bool(dataset.test or cfg.TEST.SPLIT == "val")
-    if testing:  # a missing image is better reported before training than after it
+    testing = testing and not cfg.TEST.NO_TEST
+    has_test = bool(dataset.test or cfg.TEST.SPLIT == "val")
+    if testing and has_test:  # a missing image is better reported before training than after it
         content_digests([s.path for s in images_of(dataset, cfg.TEST.SPLIT)], dataset.as_displayed)
         if len(training.model.classes) < len(dataset.classes):  # and so is an unusable class
             training.model.image_scorer(dataset.classes)
@@ -129,14 +135,14 @@ def train(
         staged = _choose_folder(training, overwrite)
         with _logging_in(training.folder, host):
             host.run_epochs(training)
-            results = Results(training=training.model.record | {"images": training.shots})
-            if wanted and not testing and (crossed := cross_validation(dataset, training.model)):
-                dataset, testing = (
-                    dataclasses.replace(crossed, test=crossed.test[:: cfg.TEST.EVERY]),
-                    True,
-                )
-            if testing:
-                evaluation = Evaluation(training.model, dataset, cfg)
+            model = training.model
+            if testing and not has_test and model.cross_validated is not None:
+                dataset = host.test_data(cfg, model)
+                has_test = bool(dataset.test) and not dataset.trained_on
+            results = Results(training=model.record | {"images": training.shots})
+            if testing and has_test:
+                evaluation = Evaluation(model, dataset, cfg)
+                _make_way(evaluation, training.folder, overwrite)
                 results = _scored(evaluation, training.folder, host, results)
             else:
                 results = read_results(training.folder) or write_results(training.folder, results)
@@ -165,25 +171,37 @@ def test(
     _require_ours(folder, EVALUATION_FILES, host)
     with locked(folder):
         evaluation.stored_in(folder)  # another evaluation's log is not added to
+        untested = read_results(folder)  # a run's own record also lists its training images
+        more = {"training": untested.training} if untested else {}
         with _logging_in(folder, host):
             _warn(evaluation.dataset.notes)
-            results = _scored(evaluation, folder, host, {}, protocol)
+            results = _scored(evaluation, folder, host, more, protocol)
     return Results(results, folder=os.fspath(folder))
 
 
 def _choose_folder(training: Training, overwrite: bool) -> bool:
     """Whether the run is to be made in STAGING, because it will replace the folder's own."""
-    folder, identity = training.folder, training.record["identity"]
-    other = other_run_in(folder, identity)
+    folder = training.folder
+    other = other_run_in(folder, training.model)
     if other and not overwrite:
-        raise IdaplError(f"{other} Or let `idapl train --overwrite` replace it.")
+        raise IdaplError(f"{other} {_OR_OVERWRITE}")
     staging = folder / STAGING
-    if overwrite and staging.exists() and (not other or other_run_in(staging, identity)):
+    if overwrite and staging.exists() and (not other or other_run_in(staging, training.model)):
         shutil.rmtree(staging)  # what is left of an earlier attempt
     if other:
         staging.mkdir(exist_ok=True)
         training.folder = staging
     return bool(other)
+
+
+def _make_way(evaluation: Evaluation, folder: Path, overwrite: bool) -> None:
+    """The folder holds this training, but it may have been tested on other images."""
+    try:
+        evaluation.stored_in(folder)
+    except IdaplError as error:
+        if not overwrite:
+            raise IdaplError(f"{error} {_OR_OVERWRITE}") from None
+        remove_results(folder)
 
 
 def _scored(

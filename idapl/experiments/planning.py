@@ -21,14 +21,14 @@ from idapl.config.setting import Settings
 from idapl.config.tree import Config, flatten
 from idapl.data.benchmarks.cards import find_card
 from idapl.data.sources import data_argument
-from idapl.engine.settings.effects import needs_steps
+from idapl.engine.settings.effects import unused_schedule
 from idapl.engine.settings.merging import configure, parsed
 from idapl.engine.settings.recipes import recipe, recipe_ending
 from idapl.engine.settings.resolving import Request, changes_from_recipe
 from idapl.engine.settings.testing import scoring_keys
 from idapl.errors import IdaplError
 from idapl.experiments.protocols import Protocol, Variant, protocol_named
-from idapl.methods.registry import method_named, source_of
+from idapl.methods.registry import source_of
 from idapl.support.files import data_root, digest
 
 logger = logging.getLogger(__name__)
@@ -86,6 +86,9 @@ def plan(
     overrides = _checked(overrides or {})
     rows = _rows(name, protocol, methods, overrides)
     data = [data_argument(entry, overrides["DATASET.ROOT"]) for entry in data] or protocol.data
+    _require_distinct(data)
+    if min(seeds, default=0) < 0:
+        raise IdaplError(f"Seeds must be 0 or more, not {min(seeds)}.")
     sources = data[:1] if protocol.transfer else data
     columns = [_title(entry) for entry in data] if protocol.transfer else protocol.columns
     expected = {"rows": list(rows), "columns": columns, "seeds": list(seeds)}
@@ -118,13 +121,21 @@ def plan(
     return list(jobs.values())
 
 
+def _require_distinct(data: Sequence[str]) -> None:
+    """Folders and tables are named after the data."""
+    titled: dict[str, str] = {}
+    for entry in data:
+        if (first := titled.setdefault(_title(entry).casefold(), entry)) != entry:
+            raise IdaplError(f"{first} and {entry} have the same name. Rename one, or link to it.")
+
+
 def _require_effect(overrides: Settings, stages: Sequence[Stage]) -> None:
     for key in overrides:
         if all(key in stage.ignored for stage in stages):
             raise IdaplError(stages[-1].ignored[key])
-    stepping = (method_named(s.settings["TRAINER.NAME"]).takes_steps(s.settings) for s in stages)
-    if (idle := sorted(filter(needs_steps, overrides))) and not any(stepping):
-        logger.warning(f"No method here takes gradient steps, so all ignore {', '.join(idle)}.")
+    idle = [unused_schedule(stage.settings, overrides) for stage in stages]
+    if all(idle):
+        logger.warning(f"No method here takes gradient steps, so all ignore {', '.join(idle[0])}.")
 
 
 def _rows(
@@ -139,6 +150,7 @@ def _rows(
         for row in protocol.rows
         for method in ([row.method] if row.method else methods or protocol.methods)
         if not row.takes or row.takes in overrides
+        if not (methods and all(fixed)) or method in methods
     }
 
 
@@ -169,10 +181,10 @@ def _stage(
 
     request, cfg = resolved(ignored)
     ignored |= request.ignored(cfg)
-    unread = set(ignored)  # left out, so that they give the same training no second folder
-    if not method_named(method).takes_steps(flatten(cfg)):
-        unread.update(filter(needs_steps, overrides))
-    settings, scoring = flatten(resolved(unread)[1]), scoring_keys(method)
+    if not row.method:
+        _require_meaning(row, request, cfg)
+    # Without the ignored keys, which would give the same training a second folder.
+    settings, scoring = flatten(resolved(ignored)[1]), scoring_keys(method)
     usual = flatten(configure(request.recipe))
     hashed = {key: settings[key] for key in settings.keys() - _UNHASHED - scoring}
     name = f"{method}-{_hash(hashed, source_of(method))}"
@@ -184,6 +196,15 @@ def _stage(
     )
 
 
+def _require_meaning(row: Variant, request: Request, cfg: Config) -> None:
+    """A row's label must be true of the method that the user has put in it."""
+    reasons = [*Request(request.recipe, given=row.settings).ignored(cfg).values()]
+    if unused_schedule(flatten(cfg), row.settings):
+        reasons.append(f"{cfg.TRAINER.NAME} takes no gradient steps.")
+    if reasons:
+        raise IdaplError(f"The row {row.label!r} would show nothing. {reasons[0]}")
+
+
 def _declared(
     protocol: Protocol, row: Variant, method: str, overrides: Settings, run: Settings
 ) -> dict[str, Any]:
@@ -191,6 +212,8 @@ def _declared(
     taken = {key: overrides[key] for key in overrides.keys() & {row.takes}}
     cfg = _request(protocol, row, method, {**taken, **run}).lenient_config()
     declared = changes_from_recipe(cfg) | {"DATASET.NUM_SHOTS": cfg.DATASET.NUM_SHOTS}
+    if "MODEL.BACKBONE.NAME" not in row.settings:  # then it is the method's own preference
+        declared.pop("MODEL.BACKBONE.NAME", None)
     declared.pop("source", None)  # rows of two versions of a method must show which is which
     return declared if row.weight is None else declared | {"weight": row.weight}
 

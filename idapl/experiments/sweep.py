@@ -13,7 +13,7 @@ from idapl.engine import runs
 from idapl.engine.models.ensemble import fit_ensemble
 from idapl.engine.models.saving import Scoring, load_model
 from idapl.engine.settings.merging import configure
-from idapl.engine.settings.testing import OF_THE_MACHINE
+from idapl.engine.settings.testing import OF_THE_MACHINE, file_keys
 from idapl.errors import IdaplError
 from idapl.experiments.planning import Cell, Job
 from idapl.methods import outside
@@ -21,6 +21,10 @@ from idapl.methods.registry import method_named
 from idapl.support.files import cache_folder
 
 logger = logging.getLogger(__name__)
+
+
+class _OnOwnSource(runs.Host):
+    keeps_test_part = True  # so a row that learned from captions meets the others' test images
 
 
 def run_job(job: Job) -> list[str]:
@@ -44,13 +48,14 @@ def _run_cell(cell: Cell, trained: set[str]) -> None:
         if stage.folder not in trained:
             runs.train(cfg, testing=False)
             trained.add(stage.folder)
-        machine = {key: stage.settings[key] for key in OF_THE_MACHINE}
+        machine = {k: stage.settings[k] for k in OF_THE_MACHINE | file_keys(cfg.TRAINER.NAME)}
         members.append(load_model(Path(stage.folder), {**machine, **stage.scoring}))
     model: Scoring = members[-1]
     if cell.weight is not None:
         dataset = runs.OUR_RUNNER.training_data(cfg)
         model = fit_ensemble(members[-1], members[0], cell.weight, dataset)
-    runs.test(model, configure(stage.settings, cell.test), protocol=cell.label)
+    host = _OnOwnSource() if cell.test["DATASET.NAME"] == cfg.DATASET.NAME else runs.OUR_RUNNER
+    runs.test(model, configure(stage.settings, cell.test), host, protocol=cell.label)
 
 
 def run_in_turn(jobs: Sequence[Job]) -> list[str]:

@@ -1,5 +1,6 @@
 """Imports the plug-ins that hold methods from outside, and tells when their code has changed."""
 
+import ast
 import functools
 import hashlib
 import importlib
@@ -9,7 +10,7 @@ import marshal
 import os
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -55,9 +56,9 @@ def source_digest(method: type) -> str:
     for base in method.__mro__:
         if base.__module__.partition(".")[0] in ("idapl", "torch", "builtins"):
             continue
-        module = sys.modules.get(base.__module__)
-        if module and _file_of(module):
-            _gather(module, files)
+        if file := _file_of(sys.modules.get(base.__module__)):
+            depth = base.__module__.count(".") + (file.stem == "__init__")
+            _gather(file, file.parents[depth], base.__module__.partition(".")[0], files)
         else:  # typed into a notebook
             functions = filter(inspect.isfunction, vars(base).values())
             loose_code += [marshal.dumps(function.__code__, 2) for function in functions]
@@ -111,17 +112,28 @@ def _file_of(module: ModuleType | None) -> Path | None:
     return Path(file).resolve() if file and Path(file).is_file() else None
 
 
-def _gather(module: ModuleType, files: set[Path]) -> None:
-    """Adds its file, and those in its folder or package whose contents it has imported."""
-    if not (file := _file_of(module)) or file in files:
+def _gather(file: Path, root: Path, package: str, files: set[Path]) -> None:
+    """Adds the file, and those that it imports from its `package` or from beside that."""
+    if file in files:
         return
     files.add(file)
-    package = module.__name__.partition(".")[0]
-    for value in list(vars(module).values()):
-        if not (inspect.ismodule(value) or inspect.isclass(value) or inspect.isfunction(value)):
+    among_libraries = root.name in ("site-packages", "dist-packages")
+    for level, name in _imports(file):
+        top = name.partition(".")[0]
+        if not level and top != package and (among_libraries or top == "idapl"):
             continue
-        used = inspect.getmodule(value)
-        if not (used and (other := _file_of(used))):
-            continue
-        if other.parent == file.parent or used.__name__.partition(".")[0] == package:
-            _gather(used, files)
+        stem = (file.parents[level - 1] if level else root).joinpath(*name.split("."))
+        for other in (stem.parent / f"{stem.name}.py", stem / "__init__.py"):
+            if other.is_file():
+                _gather(other, root, package, files)
+
+
+def _imports(file: Path) -> Iterator[tuple[int, str]]:
+    """The dots that lead each imported name, and the name. It may or may not be a module's."""
+    for node in ast.walk(ast.parse(file.read_bytes() if file.suffix == ".py" else "")):
+        if isinstance(node, ast.Import):
+            yield from ((0, alias.name) for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = node.module or ""
+            yield node.level, module
+            yield from ((node.level, f"{module}.{alias.name}") for alias in node.names)

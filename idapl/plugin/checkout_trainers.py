@@ -1,5 +1,6 @@
 """A checkout's own trainer, scored on the images that ours are, with its results on record."""
 
+import inspect
 import json
 import time
 from collections.abc import Callable
@@ -8,6 +9,8 @@ from typing import Any
 from unittest import mock
 
 import torch
+from dassl.config import get_cfg_default
+from dassl.engine import TRAINER_REGISTRY
 from torch import Tensor
 
 from idapl.backbone.names import without_directories
@@ -39,12 +42,9 @@ from idapl.support.files import digest
 from idapl.support.tensors import tensor_digests
 
 HOST = "checkout"
-# Keys that we add to Dassl's, and that no trainer of a checkout reads.
-_OURS_ALONE = {
-    *("MODEL.PRECISION", "DATALOADER.VIEWS"),
-    *("INPUT.STRETCH", "INPUT.PAD", "INPUT.BIT_DEPTH", "INPUT.COLOUR_PROFILES"),
-    *(key for key in SHARED if key.startswith("DATASET.")),
-} - {"DATASET.ROOT", "DATASET.NAME", "DATASET.NUM_SHOTS", "DATASET.SUBSAMPLE_CLASSES"}
+# Keys that no trainer of a checkout reads. This is imported before they are added to Dassl's.
+_OURS_ALONE = SHARED.keys() - flatten(get_cfg_default()).keys()
+_OURS_ALONE -= {"TEST.EVERY", "DATASET.SUBSAMPLE_CLASSES"}  # we apply these to its data
 _PER_RUN = {"TRAINER.NAME", "SEED", "DATASET.NUM_SHOTS", "DATASET.SUBSAMPLE_CLASSES"}
 
 
@@ -90,6 +90,9 @@ class CheckoutRun:
         """Dassl resumes from whatever the folder holds, so that must be this run."""
         if self.stored:
             require_same(self.folder, self.stored.training["identity"], self.record["identity"])
+        if self.stored and "identity" in self.stored:  # its new scores would replace the old
+            tested = test_identity(self.dataset, self.cfg, self.dataset.classes)
+            require_same(self.folder, {key: self.stored["identity"][key] for key in tested}, tested)
         if self.stored and "seconds" in self.stored.training:
             self.record = self.stored.training
         else:
@@ -151,9 +154,15 @@ class CheckoutRun:
             if self.flat[key] != SHARED[key].default:
                 raise IdaplError(f"The checkout's own {name} does not read {key}.")
         ours = {key for method in methods().values() for key in method.declared_settings}
-        for key in self.typed.keys() & ours if name in methods() else ():
-            if reason := why_ignored(self._as_ours(name), key, self.typed[key]):
-                raise IdaplError(reason)
+        trainers = Path(inspect.getfile(TRAINER_REGISTRY.get(name))).parent.glob("*.py")
+        code = b"".join(path.read_bytes() for path in trainers)
+        for key in self.typed.keys() & ours:
+            if name in methods() and (
+                why := why_ignored(self._as_ours(name), key, self.typed[key])
+            ):
+                raise IdaplError(why)
+            if key.rpartition(".")[2].encode() not in code:
+                raise IdaplError(f"The checkout's own {name} does not read {key}.")
 
     def _record(self) -> dict[str, Any]:
         """Under --eval-only, that of the run in --model-dir, if it has one."""

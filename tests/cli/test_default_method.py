@@ -167,3 +167,60 @@ def test_in_a_sweep_it_is_tested_on_the_images_that_the_others_are(photos, tmp_p
     assert main([*command.split(), "MODEL.BACKBONE.NAME", vit]) == 0
     found = [json.loads(path.read_text()) for path in tmp_path.glob("few-shot/**/results.json")]
     assert (len(found), len({results["identity"]["test images"] for results in found})) == (10, 1)
+
+
+@pytest.mark.parametrize(
+    ("shots", "split", "total"), [(1, "held-out", 27), (3, "cross-validated", 30)]
+)
+def test_images_beyond_the_shots_are_tested_too(photos, tmp_path, vit, shots, split, total):
+    model = trained(photos, tmp_path, vit, shots=shots)
+    assert (model.results["evaluation"]["split"], model.results.total) == (split, total)
+    assert model.evaluate(photos)["confusion"] == model.results["confusion"]
+
+
+def test_unused_near_copies_of_the_shots_are_no_test(noise, tmp_path, vit):
+    for path in list(noise.glob("*/*")):
+        Image.open(path).save(path.with_suffix(".jpg"), quality=95)
+    assert trained(noise, tmp_path / "run", vit, shots=1).results.total == 80 - 2 * 4
+
+
+def test_a_class_of_one_image_is_untested_and_not_wrong(photos, tmp_path, vit):
+    data = draw_folder(shutil.copytree(photos, tmp_path / "data"), ["gnu"], 1)
+    assert "1 of the 4 classes are untested" in trained(data, tmp_path / "a", vit).results.summary()
+    single = draw_folder(tmp_path / "single", NAMES, 1)
+    assert trained(single, tmp_path / "b", vit).results.accuracy is None
+
+
+def test_half_of_the_classes_is_cross_validated_and_thinned_once(photos, tmp_path, vit):
+    settings = {"DATASET.SUBSAMPLE_CLASSES": "base", "TEST.EVERY": 2}
+    model = trained(photos, tmp_path, vit, settings=settings)
+    assert model.results.total == model.evaluate(photos, settings=settings).total == 10
+
+
+def test_a_single_label_model_on_a_table_of_tags(photos, tmp_path, vit):
+    model, data = trained(photos, tmp_path / "run", vit), shutil.copytree(photos, tmp_path / "data")
+    new = draw(data / "new.png", 5)
+    lines = ["path,labels", "yak/1.png,yak", f"{new.name},{NAMES[0]};{NAMES[1]}"]
+    (data / "tags.csv").write_text("\n".join(lines))
+    assert model.evaluate(data / "tags.csv").total == 1
+
+
+def test_an_unused_schedule_makes_no_other_run(photos, tmp_path, vit, capsys):
+    trained(photos, tmp_path, vit, settings={"OPTIM.MAX_EPOCH": 7})
+    model = trained(photos, tmp_path, vit)
+    assert "is trained already" in capsys.readouterr().out
+    assert "OPTIM.MAX_EPOCH" not in model.results.training["changes"]
+    assert model.evaluate(photos, settings={"OPTIM.MAX_EPOCH": 7}).total == 30
+
+
+def test_a_file_for_another_method_gets_a_note(photos, tmp_path, vit, capsys):
+    (file := tmp_path / "mine.yaml").write_text("TRAINER:\n  COOP:\n    N_CTX: 8\n")
+    trained(photos, tmp_path / "run", vit, config=file)
+    assert "IDAPLHead does not read the file's TRAINER.COOP.N_CTX" in capsys.readouterr().out
+
+
+def test_a_run_on_other_input_does_not_choose_the_method(photos, tmp_path, vit):
+    (names := tmp_path / "names.txt").write_text("\n".join(NAMES))
+    for data, method in ((photos, "IDAPLHead"), (names, "ZeroshotTagger"), (photos, "IDAPLHead")):
+        model = trained(data, tmp_path / "run", vit, overwrite=True)
+        assert model.settings["TRAINER.NAME"] == method

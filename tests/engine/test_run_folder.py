@@ -183,3 +183,45 @@ def test_latin_1_names_and_loops_of_links(photos, tmp_path, vit, capsys):
         (1, ["predict", out, loop]),
     ):
         assert main([*map(str, command)]) == code
+
+
+@pytest.mark.parametrize("change", [{"TEST.EVERY": 2}, {"TRAINER.PLUS.HEAD_WEIGHT": 0.0}])
+def test_overwrite_also_replaces_what_differs_after_training(photos, tmp_path, vit, change):
+    first = train(photos, tmp_path, vit, "IDAPLPlus").results
+    with pytest.raises(IdaplError, match="--overwrite"):
+        idapl.train(photos, tmp_path, settings=quick(vit) | change)
+    second = idapl.train(photos, tmp_path, settings=quick(vit) | change, overwrite=True).results
+    loaded = idapl.load(tmp_path)
+    assert first["identity"] != second["identity"] == loaded.results["identity"]
+    assert loaded.evaluate(photos, settings=change)["identity"] == second["identity"]
+    assert loaded.results.folder == tmp_path
+
+
+def test_overwrite_removes_only_what_tells_of_the_old_model(photos, tmp_path, vit):
+    run = tmp_path / "run"
+    train(photos, run, vit, TEST__NO_TEST=True, DATASET__NUM_SHOTS=2)
+    assert main(["eval", str(run), str(photos), "--out", str(run)]) == 0
+    assert len(idapl.load(run).results.training["images"]) == 6
+    train(photos, tmp_path / "other", vit, "CoOp").evaluate(photos, out=run / "eval/other")
+    idapl.train(photos, run, settings=quick(vit), overwrite=True)
+    assert (run / "eval/other/results.json").exists()
+    assert not (run / "confusion.png").exists()
+
+    picture(0).save(run / "confusion.png")
+    idapl.train(photos, run, seed=2, settings=quick(vit), overwrite=True)
+    assert (run / "confusion.png").exists()
+
+
+def test_damaged_settings_do_not_hide_a_finished_run(photos, run, vit):
+    with (run / "config.yaml").open("a") as file:
+        file.write("\n: [")
+    assert train(photos, run, vit).results == idapl.load(run).results
+
+
+def test_an_ensemble_is_not_taken_for_its_member(tmp_path, vit):
+    table = draw_table(tmp_path / "table")
+    for name in ("TaIDPT", "DualCoOp"):
+        train(table, tmp_path / name, vit, name)
+    idapl.ensemble(tmp_path / "TaIDPT", tmp_path / "DualCoOp", table, tmp_path / "both")
+    with pytest.raises(IdaplError, match="holds an ensemble"):
+        train(table, tmp_path / "both", vit, "TaIDPT")

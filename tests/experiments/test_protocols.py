@@ -10,14 +10,26 @@ from pathlib import Path
 
 import pytest
 
+from idapl import IdaplError
 from idapl.cli.main import main
+from idapl.engine.settings.merging import configure
+from idapl.engine.settings.resolving import changes_from_recipe
 from idapl.engine.training.loop import Training
 from idapl.experiments.planning import plan
 from idapl.experiments.protocols import PROTOCOLS
 from idapl.experiments.reports.formats import render
 from idapl.experiments.reports.tables import read_tables
 from tests.experiments.test_reports import report
-from tests.support import REPO, draw_benchmark, draw_imagenet_family, quick, same_tensors, words
+from tests.support import (
+    NAMES,
+    REPO,
+    draw_benchmark,
+    draw_imagenet_family,
+    draw_table,
+    quick,
+    same_tensors,
+    words,
+)
 
 
 @pytest.fixture
@@ -169,3 +181,38 @@ def test_a_two_node_ray_cluster_gives_the_same_results_though_a_worker_dies(
         for out in ("ray", "turn")
     ]
     assert (len(confusions[0]), confusions[0]) == (9, confusions[1])
+
+
+@pytest.mark.parametrize(
+    ("protocol", "options", "message"),
+    [
+        ("sensitivity", {"methods": ["CoCoOp"]}, "'alpha 0.05' would show nothing"),
+        ("sensitivity", {"methods": ["LinearProbe"]}, "takes no gradient steps"),
+        ("base2new", {"seeds": [1, -1]}, "Seeds must be 0 or more"),
+        ("base2new", {"data": ["a/train", "b/train"]}, "have the same name"),
+    ],
+)
+def test_a_sweep_whose_table_would_mislead_is_refused(tmp_path, protocol, options, message):
+    with pytest.raises(IdaplError, match=message):
+        plan(protocol, tmp_path, **options)
+
+
+def test_a_method_picks_its_rows_of_a_fixed_table(tmp_path):
+    jobs = plan("ablation", tmp_path, ["dtd"], ["CoOp"], [1])
+    assert {cell.label["row"] for job in jobs for cell in job} == {"learned context"}
+
+
+def test_rows_from_captions_and_from_images_meet_the_same_test(run, tmp_path):
+    table, captions = draw_table(tmp_path / "table"), tmp_path / "captions.txt"
+    captions.write_text("\n".join(f"a {name} {n}" for name in NAMES for n in range(4)))
+    assert run("tai-images", "--data", str(table), "--seed", "1", DATASET__CAPTIONS=captions) == 0
+    found = evaluations(tmp_path / "out/tai-images")
+    assert (len(found), len({results["identity"]["test images"] for results in found})) == (5, 1)
+
+
+def test_a_backbone_that_only_the_method_chose_is_not_passed_over(tmp_path):
+    [[cell, *_]] = plan("base2new", tmp_path, ["dtd"], ["IDAPLHead"], [1])
+    assert "MODEL.BACKBONE.NAME" not in cell.label["declared"]
+    assert (
+        "SigLIP" in changes_from_recipe(configure(cell.stages[0].settings))["MODEL.BACKBONE.NAME"]
+    )

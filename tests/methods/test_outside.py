@@ -63,12 +63,15 @@ def test_it_joins_coop_in_a_report_and_an_edit_makes_a_new_run(plugin, vit, caps
         train("dtd", "run", vit, "AnchoredCoOp")
 
 
-def test_an_edit_to_a_file_beside_it_counts_too(plugin, forget):
+@pytest.mark.parametrize(
+    "line", ["from my_helper import WEIGHT", "import my_helper", "def later(): import my_helper"]
+)
+def test_an_edit_to_a_file_beside_it_counts_too(plugin, forget, line):
     helper = plugin.with_name("my_helper.py")
-    plugin.write_text(f"from my_helper import help_me\n{plugin.read_text()}")
+    plugin.write_text(f"{line}\n{plugin.read_text()}")
     digests = []
     for body in ("1", "1", "22"):
-        helper.write_text(f"def help_me(): return {body}")
+        helper.write_text(f"WEIGHT = {body}")
         sys.modules.pop("my_helper", None)
         forget()
         digests.append(registry.source_of("AnchoredCoOp"))
@@ -159,3 +162,20 @@ def test_a_method_without_parameters_is_fitted_and_keeps_state_of_any_size(forge
     assert (trained.results.accuracy, loaded.model.method.keys.shape) == (100, (18, 48))
     assert loaded.predict(picture(0)) == trained.predict(picture(0))
     assert trained.results.training["extra_resources"] == ["validation images"]
+
+
+def test_a_file_of_its_own_counts_by_content_and_its_folder_stays_private(
+    photos, tmp_path, vit, forget
+):
+    @idapl.register
+    class Listed(registry.method_named("LinearProbe")):
+        WORDS = idapl.Setting("", path=True)
+
+    (file := tmp_path / "private/words.txt").parent.mkdir()
+    file.write_text("one")
+    for _ in range(2):
+        train(photos, tmp_path / "run", vit, "Listed", TRAINER__LISTED__WORDS=file)
+    assert b"private/words" not in (tmp_path / "run/model.safetensors").read_bytes()
+    file.write_text("two")
+    with pytest.raises(IdaplError, match=r"TRAINER\.LISTED\.WORDS was"):
+        train(photos, tmp_path / "run", vit, "Listed", TRAINER__LISTED__WORDS=file)

@@ -51,11 +51,14 @@ def test_dassl_does_not_resume_another_run_under_new_settings(data, tmp_path, vi
     call(*command, *arguments("CoOp", data, tmp_path / "a", settings_of(vit, "CoOp")))
     other = arguments("CoOp", data, tmp_path / "a", settings_of(vit, "CoOp", OPTIM__LR=0.1))
     assert "OPTIM.LR was 0.002, is now 0.1" in call(*command, *other, fails=True)
+    thinned = arguments("CoOp", data, tmp_path / "a", settings_of(vit, "CoOp", TEST__EVERY=2))
+    assert "other test images" in call(*command, *thinned, fails=True)
 
 
 @pytest.mark.parametrize(
     ("key", "value", "message"),
     [
+        ("OPTIM.MIN_LR", 0.001, "own CoCoOp does not read OPTIM.MIN_LR"),
         ("DATALOADER.VIEWS", 4, "own CoCoOp does not read DATALOADER.VIEWS"),
         ("TRAINER.COOP.N_CTX", 8, "does not read TRAINER.COOP.N_CTX"),
         ("TRAINER.COCOOP.N_CTX", 8, "makes 4 vectors"),

@@ -15,7 +15,7 @@ from idapl.support.files import json_lines, open_text
 _TITLE_ROWS = 100  # how far down the header is looked for
 
 
-class Row(NamedTuple):
+class Record(NamedTuple):
     """Stripped cells, and the line on which they begin."""
 
     line: int
@@ -26,7 +26,7 @@ class Grid(NamedTuple):
     """A header, and the rows under it with one cell for each heading."""
 
     headings: list[str]
-    rows: Iterator[Row]
+    rows: Iterator[Record]
     separator: str = ""
 
 
@@ -37,7 +37,7 @@ def read_grid(path: Path, fit: Callable[[list[str]], int]) -> Grid:
     with open_text(path, limits.TABLE_BYTES) as file:
         top = list(itertools.islice(file, _TITLE_ROWS))
     candidates = [
-        (Row(number, _cells(line, separator)), separator)
+        (Record(number, _cells(line, separator)), separator)
         for number, line in enumerate(top, start=1)
         for separator in ",;\t|"
     ]
@@ -58,7 +58,7 @@ def _cells(line: str, separator: str) -> list[str]:
     ]
 
 
-def _rows(path: Path, header: Row, separator: str) -> Iterator[Row]:
+def _rows(path: Path, header: Record, separator: str) -> Iterator[Record]:
     width, first = len(header.cells), normalised(header.cells[0])
     for line, cells in _records(path, header.line, separator):
         if not any(cells):
@@ -70,23 +70,23 @@ def _rows(path: Path, header: Row, separator: str) -> Iterator[Row]:
                 f"{path}, line {line}: more cells than headings. Put quotes around a cell that "
                 f"contains {separator!r}."
             )
-        yield Row(line, cells[:width] + [""] * (width - len(cells)))
+        yield Record(line, cells[:width] + [""] * (width - len(cells)))
 
 
 def _same(cells: list[str], headings: list[str]) -> bool:
     return [*map(normalised, cells)] == [*map(normalised, headings)]
 
 
-def _records(path: Path, skipped: int, separator: str) -> Iterator[Row]:
+def _records(path: Path, skipped: int, separator: str) -> Iterator[Record]:
     with open_text(path, limits.TABLE_BYTES, most_lines=limits.ITEMS + skipped) as file:
         # An empty line is added at the end. Only a quote left open keeps it from being a record.
         lines = itertools.chain(itertools.islice(file, skipped, None), ["\n"])
         reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
-        previous, line = Row(0, []), skipped + 1
+        previous, line = Record(0, []), skipped + 1
         try:
             for cells in reader:
                 yield previous
-                previous = Row(line, [cell.strip() for cell in cells])
+                previous = Record(line, [cell.strip() for cell in cells])
                 line = skipped + reader.line_num + 1
         except csv.Error as error:
             raise IdaplError(f"{path}, line {line}: {error}. Check its quotes.") from None
@@ -107,4 +107,4 @@ def _json_grid(path: Path) -> Grid:
         return value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
     keys = list(dict.fromkeys(key for _, value in objects() for key in value))
-    return Grid(keys, (Row(n, [cell(value.get(key)) for key in keys]) for n, value in objects()))
+    return Grid(keys, (Record(n, [cell(value.get(key)) for key in keys]) for n, value in objects()))

@@ -7,7 +7,7 @@ from idapl.categories import normalised
 from idapl.data.own.entries import PART_NAMES, Entry, Options, Reading
 from idapl.data.own.labels import label_lists, whole_number
 from idapl.data.own.locating import Locator
-from idapl.data.own.rows import Grid, Row, read_grid
+from idapl.data.own.rows import Grid, Record, read_grid
 from idapl.errors import IdaplError
 from idapl.support.wording import counted, listed
 
@@ -118,7 +118,9 @@ def _no_header(path: Path, headings: list[str], columns: tuple[str, ...] = ()) -
     )
 
 
-def _check_quotes(path: Path, grid: Grid, rows: list[Row], image: int, label: int | None) -> None:
+def _check_quotes(
+    path: Path, grid: Grid, rows: list[Record], image: int, label: int | None
+) -> None:
     """Two stray quotes make one cell of the rows between them. A note may have several lines."""
     for line, cells in rows:
         if not any("\n" in cell for cell in cells):
@@ -135,7 +137,7 @@ def _check_quotes(path: Path, grid: Grid, rows: list[Row], image: int, label: in
 
 
 def _split_column(
-    path: Path, headings: list[str], rows: list[Row], taken: tuple[int | None, ...]
+    path: Path, headings: list[str], rows: list[Record], taken: tuple[int | None, ...]
 ) -> int | None:
     """The column headed "split", or else one that is filled with train, val and test."""
 
@@ -161,7 +163,7 @@ def _part(cell: str, origin: str) -> str:
 
 
 def _ticked_columns(
-    path: Path, headings: list[str], rows: list[Row], taken: tuple[int | None, ...]
+    path: Path, headings: list[str], rows: list[Record], taken: tuple[int | None, ...]
 ) -> list[int]:
     """Without a label column, every other column must be a class, filled with 0 and 1."""
     free = [n for n, heading in enumerate(headings) if heading and n not in taken]
@@ -177,7 +179,7 @@ def _ticked_columns(
     return [n for n in columns if headings[n] != "Unlabeled"]  # Roboflow's mark for no class
 
 
-def _ticked_names(headings: list[str], row: Row, columns: list[int]) -> tuple[str, ...]:
+def _ticked_names(headings: list[str], row: Record, columns: list[int]) -> tuple[str, ...]:
     return tuple(headings[n] for n in columns if _tick(row.cells[n]))
 
 

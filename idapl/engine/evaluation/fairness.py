@@ -6,22 +6,28 @@ from collections.abc import Mapping, Sequence
 from idapl.categories import resolve
 from idapl.data.dataset import Dataset, Sample
 from idapl.data.image_reader import content_digests
+from idapl.engine.models.model import UNJUDGED
 from idapl.engine.models.saving import Scoring
+from idapl.engine.models.trained_on import shortened
 from idapl.errors import IdaplError
-
-DIGEST_LENGTH = 16  # of the digests that a model keeps of its training images
+from idapl.support.wording import counted
 
 
 def fair_test(dataset: Dataset, trained_on: Mapping[str, int]) -> Dataset:
     """Of a user's images, those that make a fair test of a model with this training list."""
-    everything = list(dict.fromkeys([*dataset.train, *dataset.val, *dataset.test]))
     if dataset.test and not dataset.held_out:
-        return _leaving_out(dataset, "test", _seen(dataset.test, trained_on), len(dataset.test))
-    seen = _seen(everything, trained_on)
+        return _leaving_out(dataset, "test", _seen(dataset.test, trained_on))
+    everything = _all_images(dataset)
+    seen = _with_near_copies(dataset, _seen(everything, trained_on))
     # The model's own data is tested as in training. Of any other, all that is new counts.
     if not seen or set(dataset.test) <= seen:
-        dataset = dataclasses.replace(dataset, test=everything, held_out=False)
-    return _leaving_out(dataset, "test", seen, len(everything))
+        dataset = dataclasses.replace(dataset, test=everything, held_out=bool(seen))
+    elif spared := len(set(everything) - set(dataset.test) - seen):
+        dataset = dataset.noting(
+            f"Scoring the held-out part alone, as training did. DATASET.HOLD_OUT 0 adds the "
+            f"{counted(spared, 'other image')} that the model has not seen."
+        )
+    return _leaving_out(dataset, "test", seen)
 
 
 def cross_validation(dataset: Dataset, model: Scoring) -> Dataset | None:
@@ -29,14 +35,20 @@ def cross_validation(dataset: Dataset, model: Scoring) -> Dataset | None:
 
     That takes data without a test part, and no class that the model was not trained on.
     """
-    if model.cross_validated is None or not dataset.held_out:
+    stored, classes = model.cross_validated, set(resolve(dataset.classes, model.classes))
+    if stored is None or not dataset.held_out or dataset.multi_label != model.multi_label:
         return None
-    if not set(resolve(dataset.classes, model.classes)) <= set(model.classes):
+    # One half of the classes is scored against that half alone, and the stored classes were not.
+    if classes - set(model.classes) or (dataset.family and classes != set(model.classes)):
         return None
-    everything = list(dict.fromkeys([*dataset.train, *dataset.val, *dataset.test]))
-    if not training_places(everything, model.trained_on):
+    everything = _all_images(dataset)
+    places = training_places(everything, model.trained_on)
+    judged = {everything[n] for n in places if stored.ndim == 2 or stored[places[n]] != UNJUDGED}
+    if not judged:
         return None
-    return dataclasses.replace(dataset, test=everything, held_out=False, cross_validated=True)
+    unfair = _with_near_copies(dataset, {everything[n] for n in places}) - judged
+    test = [sample for sample in everything if sample not in unfair]
+    return dataclasses.replace(dataset, test=test, held_out=False, cross_validated=True)
 
 
 def training_places(samples: Sequence[Sample], trained_on: Mapping[str, int]) -> dict[int, int]:
@@ -46,16 +58,16 @@ def training_places(samples: Sequence[Sample], trained_on: Mapping[str, int]) ->
     """
     paths = [sample.path for sample in samples]
     return {
-        place: trained_on[content[:DIGEST_LENGTH]]
+        place: trained_on[shortened(content)]
         for as_displayed in (True, False)
         for place, content in enumerate(content_digests(paths, as_displayed))
-        if content[:DIGEST_LENGTH] in trained_on
+        if shortened(content) in trained_on
     }
 
 
 def fair_validation(dataset: Dataset, trained_on: Mapping[str, int]) -> Dataset:
     """The validation part without the model's training images."""
-    return _leaving_out(dataset, "val", _seen(dataset.val, trained_on), len(dataset.val))
+    return _leaving_out(dataset, "val", _seen(dataset.val, trained_on))
 
 
 def for_choosing(dataset: Dataset) -> Dataset:
@@ -89,14 +101,25 @@ def _seen(samples: Sequence[Sample], trained_on: Mapping[str, int]) -> set[Sampl
     return {samples[place] for place in training_places(samples, trained_on)}
 
 
-def _leaving_out(dataset: Dataset, part: str, seen: set[Sample], of: int) -> Dataset:
+def _all_images(dataset: Dataset) -> list[Sample]:
+    return list(dict.fromkeys([*dataset.train, *dataset.val, *dataset.test]))
+
+
+def _with_near_copies(dataset: Dataset, samples: set[Sample]) -> set[Sample]:
+    everything = _all_images(dataset)
+    groups = dict(zip(everything, dataset.groups(everything), strict=True))
+    touched = {groups[sample] for sample in samples}
+    return {sample for sample in everything if groups[sample] in touched}
+
+
+def _leaving_out(dataset: Dataset, part: str, seen: set[Sample]) -> Dataset:
     samples = getattr(dataset, part)
     fair = [sample for sample in samples if sample not in seen]
     if samples and not fair:
         trained = dataclasses.replace(dataset, held_out=False, trained_on=True)
         return trained.noting("The model was trained on all of these images: this is no test.")
-    if len(fair) == of:
+    if len(fair) == len(samples):
         return dataset
     return dataclasses.replace(dataset, **{part: fair}).noting(  # type: ignore[arg-type]
-        f"Leaving out {of - len(fair)} images that served, or were set aside, for training."
+        f"Leaving out {counted(len(samples) - len(fair), 'image')} that the model was trained on."
     )

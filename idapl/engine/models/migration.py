@@ -4,16 +4,18 @@ import json
 from pathlib import Path
 from typing import Any
 
-import torch
 from torch import Tensor
 
 from idapl.backbone.names import name_from_format_1
 from idapl.config.defaults import PATHS, SHARED
+from idapl.config.setting import Settings
+from idapl.engine.models.trained_on import packed
+from idapl.engine.settings.effects import unused_schedule
 from idapl.errors import IdaplError
 from idapl.methods.registry import method_named
 
-# How format 1 read every image.
-_READING = {"INPUT.BIT_DEPTH": 16, "INPUT.COLOUR_PROFILES": False}
+# What format 1 always did, where today's defaults differ.
+FORMAT_1_HAD = {"INPUT.COLOUR_PROFILES": False, "DATASET.SHOTS_FIRST": False}
 # It had none of these, and trained as their defaults do.
 LATER_KEYS = (
     "OPTIM.STEPS_PER_SHOT",
@@ -22,6 +24,11 @@ LATER_KEYS = (
     "OPTIM.MIN_LR",
     "INPUT.PAD",
 )
+
+
+def is_format_1(settings: Settings) -> bool:
+    """Of a run's whole settings, or its identity."""
+    return "TRAINER.NAME" in settings and not settings.keys() & LATER_KEYS
 
 
 def from_format_1(
@@ -49,17 +56,17 @@ def from_format_1(
 
 def upgraded_identity(identity: dict[str, Any]) -> dict[str, Any]:
     """A run's identity with the values that were in effect; format 1 kept those asked for."""
-    if "TRAINER.NAME" not in identity or "INPUT.PAD" in identity:
+    if not is_format_1(identity):
         return identity
     rulings = method_named(identity["TRAINER.NAME"]).overruled(identity)
-    kept = {key: value for key, value in identity.items() if key not in {*PATHS, "initial weights"}}
+    dropped = {*PATHS, "initial weights", *unused_schedule(identity, identity)}
+    kept = {key: value for key, value in identity.items() if key not in dropped}
     later = {key: SHARED[key].default for key in LATER_KEYS}
     return later | kept | {key: ruling.value for key, ruling in rulings.items()}
 
 
 def _upgrade(header: dict[str, Any], tensors: dict[str, Tensor], prefix: str) -> None:
-    header["settings"] |= _READING
+    header["settings"] |= FORMAT_1_HAD | {"INPUT.BIT_DEPTH": 16}
     header["backbone"]["name"] = name_from_format_1(header["backbone"]["name"])
     if images := header["record"].pop("images"):
-        digests = bytearray.fromhex("".join(images))
-        tensors[f"{prefix}.trained_on"] = torch.frombuffer(digests, dtype=torch.uint8)
+        tensors[f"{prefix}.trained_on"] = packed(images)

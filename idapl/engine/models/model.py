@@ -31,6 +31,8 @@ from idapl.methods.registry import method_named, source_of
 from idapl.support.files import digest
 from idapl.support.tensors import tensor_digests
 
+UNJUDGED = -1  # in place of a cross-validated class
+
 
 class Scored(NamedTuple):
     """What a model makes of a batch of images."""

@@ -8,7 +8,7 @@ from idapl.config.tree import Config, flatten
 from idapl.data.dataset import Dataset
 from idapl.engine.models.foreign import find_checkpoint, load_checkpoint
 from idapl.engine.models.model import Model
-from idapl.engine.models.saving import MODEL_FILE, Scoring, load_model, read_model
+from idapl.engine.models.saving import MODEL_FILE, Scoring, load_model, read_model, require_model
 from idapl.engine.settings.merging import configure, parsed
 from idapl.engine.settings.resolving import Request, is_boilerplate
 from idapl.engine.settings.testing import OF_SEEING, OF_THE_MACHINE, OF_THE_TEST, split_for_testing
@@ -26,9 +26,8 @@ def find_model(source: Path, epoch: int | None = None) -> Path:
         kept = source / f"model-epoch{epoch}.safetensors"
         path = kept if kept.exists() else source / MODEL_FILE
         path = path if path.exists() else find_checkpoint(source, epoch) or path
-    if not path.is_file():
-        raise IdaplError(f"No model at {path}. Train it first, or repeat the command to finish it.")
-    if epoch is not None and _is_ours(path):
+    require_model(path)
+    if epoch is not None and _in_our_format(path):
         if (held := read_model(path)[0]["record"].get("epoch")) != epoch:
             raise IdaplError(f"{path} holds epoch {held}, not {epoch}.")
     elif epoch is not None and path == source:
@@ -38,7 +37,7 @@ def find_model(source: Path, epoch: int | None = None) -> Path:
 
 def open_model(path: Path, cfg: Config, dataset: Dataset) -> Model:
     """The model in that file, which must be of `cfg`'s method, on `cfg`'s backbone."""
-    if not _is_ours(path):
+    if not _in_our_format(path):
         return load_checkpoint(path, cfg, dataset.family or dataset.classes)
     shared = OF_THE_MACHINE | {"TRAINER.NAME"}
     model = load_model(path, {key: value for key, value in flatten(cfg).items() if key in shared})
@@ -52,7 +51,7 @@ def open_for_testing(
 ) -> tuple[Scoring, Config]:
     """What `--eval-only` scores, and the settings that say on which images."""
     path = find_model(source, epoch) if source else None
-    if path and _is_ours(path):
+    if path and _in_our_format(path):
         of_model, of_test = split_for_testing(_asked_of_ours(request, path))
         model = load_model(path, of_model)
         return model, configure(flatten(model.cfg), of_test)
@@ -64,7 +63,7 @@ def open_for_testing(
     return Model(cfg, list(data(cfg).classes), {"method": cfg.TRAINER.NAME, "parameters": 0}), cfg
 
 
-def _is_ours(path: Path) -> bool:
+def _in_our_format(path: Path) -> bool:
     return path.suffix == ".safetensors"
 
 

@@ -9,10 +9,9 @@ from pathlib import Path
 from typing import Any
 
 import safetensors.torch
-import torch
 from torch import Tensor
 
-from idapl.backbone.names import is_local
+from idapl.backbone.names import is_local, without_directories
 from idapl.categories import Category
 from idapl.config.setting import Settings
 from idapl.config.tree import flatten
@@ -21,6 +20,7 @@ from idapl.engine.models.ensemble import Ensemble
 from idapl.engine.models.migration import from_format_1
 from idapl.engine.models.model import Model, Saved
 from idapl.engine.models.predictor import Predictor
+from idapl.engine.models.trained_on import packed, unpacked
 from idapl.engine.settings.merging import configure
 from idapl.engine.settings.recipes import without_folders
 from idapl.errors import IdaplError
@@ -31,7 +31,6 @@ from idapl.support.tensors import tensor_digests
 FORMAT = 2
 MODEL_FILE = "model.safetensors"
 _LOCAL = ("OUTPUT_DIR", "RESUME", "USE_CUDA", "DATASET.ROOT")  # true of one machine only
-_DIGEST_BYTES = 8
 
 Scoring = Model | Ensemble
 # No tensor of a method has a name that starts with a full stop, so those are the engine's.
@@ -60,8 +59,7 @@ def load_model(path: Path, changes: Settings | None = None) -> Scoring:
 
 def read_model(path: Path) -> tuple[dict[str, Any], Tensors]:
     """A file's header and tensors, checked, and in today's format."""
-    if not path.is_file():
-        raise IdaplError(f"No model at {path}. Train it first, or repeat the command to finish it.")
+    require_model(path)
     if not (metadata := our_metadata(path)):
         raise IdaplError(f"{path} is damaged, or is not a model saved by idapl.")
     if metadata["format"] not in ("1", str(FORMAT)):
@@ -72,6 +70,12 @@ def read_model(path: Path) -> tuple[dict[str, Any], Tensors]:
     if metadata.get("checksum") != _checksum(metadata["idapl"], tensors):
         raise IdaplError(f"{path} is damaged: its checksum is wrong. Copy it again.")
     return json.loads(metadata["idapl"]), tensors
+
+
+def require_model(path: Path) -> None:
+    """Its file appears only when a training is complete."""
+    if not path.is_file():
+        raise IdaplError(f"No model at {path}. Train it first, or repeat the command to finish it.")
 
 
 def our_metadata(path: Path) -> dict[str, str] | None:
@@ -97,8 +101,18 @@ def _under(prefix: str, tensors: Tensors) -> Tensors:
     return {key.removeprefix(prefix): t for key, t in tensors.items() if key.startswith(prefix)}
 
 
+def _shareable(record: dict[str, Any]) -> dict[str, Any]:
+    """A record that came from a file of format 1 names folders."""
+    shared = dict(record)
+    for key in record.keys() & {"changes", "identity"}:
+        shared[key] = without_folders(record[key])
+    if "backbone" in record:
+        shared["backbone"] = without_directories(record["backbone"])
+    return shared
+
+
 def _taken_apart(model: Scoring) -> tuple[dict[str, Any], Tensors]:
-    header: dict[str, Any] = {"record": model.record}
+    header: dict[str, Any] = {"record": _shareable(model.record)}
     tensors = {} if model.thresholds is None else {".thresholds": model.thresholds}
     if isinstance(model, Ensemble):
         header |= {"weight": model.weight, "ranges": model.ranges, "members": []}
@@ -117,8 +131,7 @@ def _taken_apart(model: Scoring) -> tuple[dict[str, Any], Tensors]:
         "classes": [dataclasses.asdict(category) for category in model.classes],
     }
     if model.trained_on:
-        digests = bytearray.fromhex("".join(model.trained_on))
-        tensors[".trained_on"] = torch.frombuffer(digests, dtype=torch.uint8)
+        tensors[".trained_on"] = packed(model.trained_on)
     if model.cross_validated is not None:
         tensors[".cross_validated"] = model.cross_validated
     if predictor := model.predictor():
@@ -149,8 +162,7 @@ def _put_together(
     if "predictor" in header:
         predictor = Predictor.put_together(header["predictor"], _under(".predictor.", tensors))
     learned = {key: tensor for key, tensor in tensors.items() if not key.startswith(".")}
-    digests = tensors[".trained_on"].numpy().tobytes() if ".trained_on" in tensors else b""
-    trained_on = {start: n for n, start in enumerate(digests.hex(" ", _DIGEST_BYTES).split())}
+    trained_on = unpacked(tensors[".trained_on"]) if ".trained_on" in tensors else {}
     saved = Saved(path, learned, header["backbone"], predictor)
     cross_validated = tensors.get(".cross_validated")
     return Model(cfg, classes, header["record"], thresholds, trained_on, cross_validated, saved)

@@ -4,25 +4,38 @@ from pathlib import Path
 from typing import Any
 
 from idapl.backbone.names import name_from_format_1
+from idapl.config.setting import Settings
 from idapl.config.tree import read_yaml
+from idapl.engine.models.migration import FORMAT_1_HAD, is_format_1
 from idapl.engine.run_folder import CONFIG_FILE, has_our_settings
+from idapl.errors import IdaplError
 
 _CHOICES = ("TRAINER.NAME", "MODEL.BACKBONE.NAME")
 # Their defaults have changed since format 1.
 _FORMAT_1_DEFAULTS = ("DATALOADER.VIEWS", "INPUT.TRANSFORMS", "INPUT.STRETCH")
 
 
-def taken_over(folder: Path, replacing: bool) -> dict[str, Any]:
+def taken_over(folder: Path, asked: Settings, replacing: bool) -> dict[str, Any]:
     """Its method and backbone, so that repeating a command finds the run whatever today's defaults.
 
     Unless it is being replaced, a run of format 1 also keeps how it saw its images.
     """
-    if not has_our_settings(folder):
+    try:
+        stored = read_yaml(folder / CONFIG_FILE) if has_our_settings(folder) else {}
+    except IdaplError:  # damaged; the model itself will tell which run this is
+        stored = {}
+    if not stored.keys() >= {*_CHOICES} or _learns_from(stored) != _learns_from(asked):
         return {}
-    stored = read_yaml(folder / CONFIG_FILE)
-    taken = {key: stored[key] for key in _CHOICES if key in stored}
-    if "INPUT.PAD" in stored or replacing:
+    taken = {key: stored[key] for key in _CHOICES}
+    if not is_format_1(stored):
         return taken
-    taken["MODEL.BACKBONE.NAME"] = name_from_format_1(stored.get("MODEL.BACKBONE.NAME", ""))
-    taken |= {key: stored[key] for key in _FORMAT_1_DEFAULTS if key in stored}
-    return taken | {"INPUT.COLOUR_PROFILES": False}
+    taken["MODEL.BACKBONE.NAME"] = name_from_format_1(stored["MODEL.BACKBONE.NAME"])
+    if replacing:
+        return taken
+    return taken | {key: stored[key] for key in _FORMAT_1_DEFAULTS if key in stored} | FORMAT_1_HAD
+
+
+def _learns_from(settings: Settings) -> str:
+    if settings.get("DATASET.NAME"):
+        return "images"
+    return "captions" if settings.get("DATASET.CAPTIONS") else "names"

@@ -1,7 +1,9 @@
 """Tells when a setting would have no effect, so that it is refused and not passed over."""
 
+from collections.abc import Iterable
 from typing import Any
 
+from idapl.config.setting import Settings
 from idapl.config.tree import Config, flatten
 from idapl.data.benchmarks.cards import find_card
 from idapl.methods.registry import all_settings, method_named, methods
@@ -10,9 +12,17 @@ _OF_STEPS = ("OPTIM.", "TRAIN.", "DATALOADER.TRAIN_X.")
 _OF_TRAINING_IMAGES = ("DATALOADER.VIEWS", "INPUT.RRCROP_SCALE")
 
 
-def needs_steps(key: str) -> bool:
-    """Whether only a method that takes gradient steps reads the key."""
-    return key.startswith(_OF_STEPS)
+def unused_schedule(settings: Settings, keys: Iterable[str]) -> list[str]:
+    """Those of the keys that are about gradient steps, if under `settings` there are none."""
+    if method_named(settings["TRAINER.NAME"]).takes_steps(settings):
+        return []
+    return sorted(key for key in keys if key.startswith(_OF_STEPS))
+
+
+def without_unused_schedule(settings: Settings, layer: Settings) -> dict[str, Any]:
+    """One command may serve many methods, so a schedule that goes unused is no error."""
+    unused = unused_schedule(settings, layer)
+    return {key: value for key, value in layer.items() if key not in unused}
 
 
 def why_ignored(cfg: Config, key: str, value: Any, changed: bool = True) -> str:

@@ -4,11 +4,11 @@ from pathlib import Path
 from typing import Any
 
 from idapl.backbone.names import without_directories
-from idapl.config.defaults import PATHS, USUAL_RECIPE
+from idapl.config.defaults import USUAL_RECIPE
 from idapl.config.setting import Settings
 from idapl.config.tree import read_yaml
 from idapl.errors import IdaplError, unknown
-from idapl.methods.registry import method_named
+from idapl.methods.registry import all_settings, method_named
 from idapl.support.files import shipped
 
 
@@ -53,7 +53,8 @@ def class_recipe(method: str) -> dict[str, Any]:
 
 def without_folders(settings: Settings) -> dict[str, Any]:
     """The settings as they may be shared: a file's name tells enough, and its folder too much."""
-    shared = {key: Path(value).name if key in PATHS else value for key, value in settings.items()}
+    paths = {key for key, setting in all_settings().items() if setting.path}
+    shared = {key: Path(value).name if key in paths else value for key, value in settings.items()}
     if name := shared.get("MODEL.BACKBONE.NAME"):
         shared["MODEL.BACKBONE.NAME"] = without_directories(name)
     return shared

@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from idapl.backbone.description import describe_backbone
-from idapl.config.defaults import INCIDENTAL
+from idapl.config.defaults import INCIDENTAL, USUAL_RECIPE
 from idapl.config.setting import Settings
 from idapl.config.tree import Config, flatten
 from idapl.data.benchmarks.cards import find_card
-from idapl.engine.settings.effects import needs_steps, why_ignored
+from idapl.engine.settings.effects import unused_schedule, why_ignored, without_unused_schedule
 from idapl.engine.settings.merging import configure, parsed
-from idapl.engine.settings.recipes import recipe, without_folders
+from idapl.engine.settings.recipes import class_recipe, recipe, without_folders
 from idapl.errors import IdaplError
 from idapl.methods.registry import method_named, source_of
 
@@ -46,19 +46,21 @@ class Request:
         return cfg
 
     def notes(self, cfg: Config) -> list[str]:
-        """One command may serve many methods, so a schedule that goes unused is no error."""
-        changes = {**self.files, **self.given} if self.recipe else self.given
-        idle = sorted(filter(needs_steps, changes))
-        if not idle or method_named(cfg.TRAINER.NAME).takes_steps(flatten(cfg)):
-            return []
-        return [f"{cfg.TRAINER.NAME} takes no gradient steps, so ignores {', '.join(idle)}."]
+        """What is passed over without an error: an unused schedule, and a file's idle keys."""
+        changes, flat = self.files if self.recipe else {}, flatten(cfg)
+        name, notes = cfg.TRAINER.NAME, []
+        if idle := unused_schedule(flat, {**changes, **self.given}):
+            notes.append(f"{name} takes no gradient steps, so ignores {', '.join(idle)}.")
+        if unread := sorted(changes.keys() - flat.keys()):
+            notes.append(f"{name} does not read the file's {', '.join(unread)}.")
+        return notes
 
     def ignored(self, cfg: Config) -> dict[str, str]:
         """The given keys that have no effect on `cfg`, each with a sentence that says why."""
         before = flatten(configure(self.recipe, self.files, _naming(cfg)))
         reasons = {
             key: why_ignored(cfg, key, value, changed=value != before.get(key))
-            for key, value in parsed(self.given).items()
+            for key, value in parsed(without_unused_schedule(flatten(cfg), self.given)).items()
         }
         return {key: reason for key, reason in reasons.items() if reason}
 
@@ -78,8 +80,11 @@ class Request:
         if method.cross_validates:  # it is tested without giving up any image
             adapted["DATASET.HOLD_OUT"] = 0
         inputs = backbone_input(backbone, whole=own)
-        written = (_fitted(layer, backbone, inputs) for layer in (adapted, self.files))
-        return configure(inputs, *written, self.given)
+        files, given = (
+            without_unused_schedule(flatten(plain), layer) for layer in (self.files, self.given)
+        )
+        written = (_fitted(layer, backbone, inputs) for layer in (adapted, files))
+        return configure(inputs, *written, given)
 
 
 def backbone_input(name: str, whole: bool = False) -> dict[str, Any]:
@@ -106,7 +111,9 @@ def changes_from_recipe(cfg: Config, own_data: bool | None = None) -> dict[str, 
     name, node = cfg.TRAINER.NAME, cfg.DATASET
     default = recipe(name, train_on=node.TRAIN_ON)
     usual = flatten(Request(default, given=_naming(cfg), own_data=own_data).lenient_config())
-    usual["MODEL.BACKBONE.NAME"] = default["MODEL.BACKBONE.NAME"]
+    # Results are read beside the papers', so a method's preference for another backbone shows.
+    published = USUAL_RECIPE if "MODEL.BACKBONE.NAME" in class_recipe(name) else default
+    usual["MODEL.BACKBONE.NAME"] = published["MODEL.BACKBONE.NAME"]
     ignored = INCIDENTAL - {"MODEL.BACKBONE.NAME", "DATASET.NAMES"} | _PER_RUN
     if find_card(node.NAME):  # a benchmark's own text, replaced by the user's
         ignored -= {"DATASET.DESCRIPTIONS", "DATASET.CAPTIONS", "DATASET.SYNONYMS"}

@@ -5,7 +5,7 @@ from typing import Any
 from idapl.config.defaults import SHARED, WITHOUT_EFFECT
 from idapl.config.setting import Settings
 from idapl.config.tree import Config, flatten
-from idapl.engine.settings.effects import why_ignored
+from idapl.engine.settings.effects import why_ignored, without_unused_schedule
 from idapl.engine.settings.merging import configure, parsed
 from idapl.engine.settings.recipes import without_folders
 from idapl.errors import IdaplError
@@ -32,9 +32,16 @@ def scoring_keys(method: str) -> set[str]:
     return {key for key, setting in declared.items() if setting.scoring}
 
 
+def file_keys(method: str) -> set[str]:
+    """The method's own settings that name a file. A saved model keeps only its name."""
+    declared = method_named(method).declared_settings
+    return {key for key, setting in declared.items() if setting.path}
+
+
 def rescored(trained: Config, given: Settings) -> Config:
     """A trained model's configuration with these changes. One to its training is an error."""
-    name, before, given = trained.TRAINER.NAME, flatten(trained), parsed(given)
+    name, before = trained.TRAINER.NAME, flatten(trained)
+    given = without_unused_schedule(before, parsed(given))
     if given.get("TRAINER.NAME", name) != name:
         raise IdaplError(
             f"The model was trained with TRAINER.NAME {name}, not {given['TRAINER.NAME']}."

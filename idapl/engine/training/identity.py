@@ -15,12 +15,14 @@ from idapl.engine.models.migration import upgraded_identity
 from idapl.engine.models.model import Model
 from idapl.engine.models.saving import MODEL_FILE, read_model
 from idapl.engine.run_folder import CHECKPOINT_FILE, read_results, require_same
-from idapl.engine.settings.testing import scoring_keys
+from idapl.engine.settings.merging import configure
+from idapl.engine.settings.recipes import without_folders
+from idapl.engine.settings.testing import file_keys, scoring_keys
 from idapl.engine.training.checkpoint import read_checkpoint
 from idapl.engine.training.feed import Feed
 from idapl.errors import IdaplError
 from idapl.methods.registry import source_of
-from idapl.support.files import digest
+from idapl.support.files import digest, file_digest
 from idapl.support.tensors import tensor_digests
 
 
@@ -34,6 +36,9 @@ def run_identity(model: Model, dataset: Dataset, feed: Feed) -> dict[str, Any]:
         "classes or descriptions": digest([dataclasses.astuple(c) for c in model.classes]),
         "training data": digest(feed.contents, [example.labels for example in examples]),
     }
+    for key in file_keys(cfg.TRAINER.NAME) & identity.keys():
+        path = Path(identity[key])
+        identity[key] = file_digest(path) if path.is_file() else path.name
     images = content_digests([sample.path for sample in dataset.val], dataset.as_displayed)
     optional = {
         "initial tensors": cfg.MODEL.INIT_WEIGHTS
@@ -45,11 +50,12 @@ def run_identity(model: Model, dataset: Dataset, feed: Feed) -> dict[str, Any]:
     return json.loads(json.dumps(identity | {key: value or "" for key, value in optional.items()}))
 
 
-def other_run_in(folder: Path, identity: dict[str, Any]) -> str:
-    """How the folder's run differs from this one; empty if it holds this one, or none."""
+def other_run_in(folder: Path, model: Model) -> str:
+    """How the folder's run differs from this model's; empty if it holds that one, or none."""
+    identity = model.record["identity"]
     try:
         if (folder / MODEL_FILE).exists():
-            require_same_run(folder, read_model(folder / MODEL_FILE)[0]["record"], identity)
+            _require_same_model(folder, read_model(folder / MODEL_FILE)[0], model)
         elif results := read_results(folder):
             require_same_run(folder, results.training, identity)
         elif (folder / CHECKPOINT_FILE).exists():
@@ -58,6 +64,19 @@ def other_run_in(folder: Path, identity: dict[str, Any]) -> str:
     except IdaplError as error:
         return str(error)
     return ""
+
+
+def _require_same_model(folder: Path, header: dict[str, Any], model: Model) -> None:
+    """A saved model also fixes how it scores."""
+    if "members" in header:
+        raise IdaplError(f"{folder} holds an ensemble. Choose another output folder.")
+    require_same_run(folder, header["record"], model.record["identity"])
+    name = model.cfg.TRAINER.NAME
+    saved, wanted = (
+        without_folders({key: flatten(cfg)[key] for key in scoring_keys(name)})
+        for cfg in (configure(header["settings"]), model.cfg)
+    )
+    require_same(folder, saved, wanted)
 
 
 def require_same_run(folder: Path, stored: dict[str, Any], identity: dict[str, Any]) -> None:

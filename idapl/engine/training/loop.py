@@ -29,9 +29,9 @@ from idapl.engine.run_folder import (
     CONFIG_HEADING,
 )
 from idapl.engine.settings.inputs import backbone
-from idapl.engine.settings.testing import OF_THE_MACHINE, scoring_keys
+from idapl.engine.settings.testing import OF_THE_MACHINE, file_keys
 from idapl.engine.training.checkpoint import read_checkpoint, write_checkpoint
-from idapl.engine.training.decisions import fitted_thresholds
+from idapl.engine.training.decisions import fitted_thresholds, judged_classes
 from idapl.engine.training.feed import CaptionFeed, Feed, ImageFeed, derived_seed
 from idapl.engine.training.forecast import forecast
 from idapl.engine.training.identity import require_same_run
@@ -62,7 +62,8 @@ class Training:
         self.feed: Feed = (CaptionFeed if dataset.captions else ImageFeed)(cfg, method, dataset)
         self.shots = shot_list(dataset, self.feed)
         model.record = self.record = training_record(model, dataset, self.feed)
-        model.trained_on = {start: place for place, start in enumerate(self.shots)}
+        if method.learns(method.settings) or dataset.test:  # else all images remain a fair test
+            model.trained_on = {start: place for place, start in enumerate(self.shots)}
         self.schedule = Schedule(cfg.OPTIM, 0, self.feed.steps)
         if method.takes_steps(method.settings):
             sizes = len(self.feed.targets), len(method.classes)
@@ -143,7 +144,7 @@ class Training:
         load_learned(self.method, initial.method.learned(), source)
 
     def _find_finished(self) -> None:
-        free = OF_THE_MACHINE | scoring_keys(self.cfg.TRAINER.NAME)
+        free = OF_THE_MACHINE | file_keys(self.cfg.TRAINER.NAME)
         saved = load_model(self.folder, {k: v for k, v in flatten(self.cfg).items() if k in free})
         assert isinstance(saved, Model)
         self.model, self.epoch, self.finished = saved, self.epochs, True
@@ -238,7 +239,7 @@ class Training:
             self.model.thresholds = fitted_thresholds(self.model, self.feed)
         if held_out is not None and len(self.shots) == len(held_out):  # a place for each digest
             self.model.cross_validated = (
-                held_out if self.dataset.multi_label else held_out.argmax(1)
+                held_out if self.dataset.multi_label else judged_classes(held_out, self.feed)
             )
         learned = self.method.learned()
         trained = (p for k, p in self.method.named_parameters() if p.requires_grad and k in learned)

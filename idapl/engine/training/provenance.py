@@ -8,8 +8,8 @@ import idapl
 from idapl.backbone.names import without_directories
 from idapl.data.dataset import Dataset
 from idapl.engine.device import device_name
-from idapl.engine.evaluation.fairness import DIGEST_LENGTH
 from idapl.engine.models.model import Model
+from idapl.engine.models.trained_on import shortened
 from idapl.engine.settings.resolving import changes_from_recipe
 from idapl.engine.settings.testing import scoring_keys
 from idapl.engine.training.feed import Feed
@@ -51,7 +51,7 @@ def training_record(model: Model, dataset: Dataset, feed: Feed) -> dict[str, Any
 def shot_list(dataset: Dataset, feed: Feed) -> dict[str, str]:
     """The start of each training image's digest, and its file."""
     return {
-        content[:DIGEST_LENGTH]: "/".join(sample.path.parts[-3:])
+        shortened(content): "/".join(sample.path.parts[-3:])
         for sample, content in zip(dataset.train, feed.contents, strict=False)
     }
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from idapl.engine.run_folder import PLOT_SIGNATURE
 from idapl.experiments.protocols import PROTOCOLS
 from idapl.experiments.reports.tables import ZERO_SHOT, Report, Row, Table
 from idapl.experiments.reports.wording import row_label, shared_remarks, views
@@ -66,7 +67,7 @@ def plot_confusion(results: dict[str, Any], path: Path) -> None:
             axes.text(x, y, counts[y, x], ha="center", va="center", fontsize=8, color=colour)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the table has the names in full
-        figure.savefig(path)
+        figure.savefig(path, metadata={"Software": PLOT_SIGNATURE})
 
 
 def _most_confused(cells: list[list[int]]) -> list[int]:

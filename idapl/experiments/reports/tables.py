@@ -2,6 +2,7 @@
 
 import dataclasses
 import statistics
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -92,7 +93,7 @@ def read_tables(folder: Path) -> Report:
         problem = f"{folder} holds no results.json of a finished evaluation."
         raise IdaplError("\n  ".join([problem, *notes]))
     groups: dict[str, dict[str, list[Run]]] = {}
-    for run in evaluations:
+    for run in _naming_backbones(evaluations):
         datasets = groups.setdefault(run.protocol, {})
         for name in run.expected.datasets:
             datasets.setdefault(name, [])
@@ -107,6 +108,22 @@ def read_tables(folder: Path) -> Report:
         if len(own) > 1 and protocol != "single":
             tables.append(_average(own))
     return Report(tables, notes)
+
+
+def _naming_backbones(runs: list[Run]) -> Iterator[Run]:
+    """Methods differ in their default backbone. Where one protocol has several, each is shown."""
+    backbones: dict[str, set[str]] = {}
+    for run in runs:
+        if run.backbone:
+            backbones.setdefault(run.protocol, set()).add(run.backbone)
+    for run in runs:
+        if run.backbone and len(backbones[run.protocol]) > 1:
+            named = {"MODEL.BACKBONE.NAME": run.backbone}
+            yield dataclasses.replace(
+                run, settings=run.settings | named, changes=run.changes | named
+            )
+        else:
+            yield run
 
 
 def _table(protocol: str, dataset: str, metric: str, runs: list[Run]) -> Table:
