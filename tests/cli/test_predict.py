@@ -51,3 +51,13 @@ def test_class_lists(run, tmp_path, monkeypatch, capsys, words, classes, untrain
     [entry], errors = predicted(capsys, run, draw(tmp_path / "a.png"), "--classes", *words)
     assert sorted(best["label"] for best in entry["top"]) == classes
     assert untrained in errors if untrained else not errors
+
+
+def test_scoring_settings_follow_but_a_class_may_be_called_seed(run, tmp_path, capsys):
+    image = draw(tmp_path / "a.png", 0)
+    [usual], _ = predicted(capsys, run, image, "--classes", "soil", "SEED", "leaf")
+    [changed], _ = predicted(
+        capsys, run, image, "--classes", "soil", "SEED", "leaf", "INPUT.PIXEL_STD", "(1, 1, 1)"
+    )
+    assert {entry["label"] for entry in changed["top"]} == {"soil", "SEED", "leaf"}
+    assert changed["score"] != usual["score"]

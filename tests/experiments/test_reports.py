@@ -256,3 +256,14 @@ def test_of_many_classes_the_most_confused_are_plotted(tmp_path, figures):
 def test_many_classes_without_a_mistake(tmp_path, figures):
     plot_confusion(confusion(500, [[n, n, 1] for n in range(500)]), tmp_path / "plot.png")
     assert figures[0].get_suptitle() == "30 of 500 classes; none is confused"
+
+
+def test_methods_on_different_default_backbones_show_them(tmp_path):
+    write_results(tmp_path, 1, "base", 80, "TaIDPT", backbone="RN50")
+    write_results(tmp_path, 1, "base", 90, "CoOp", backbone="ViT-B/16")
+    assert {row["method"] for row in report(tmp_path)} == {
+        "Zero-shot CLIP (backbone RN50)",
+        "Zero-shot CLIP (backbone ViT-B/16)",
+        "TaIDPT (backbone RN50)",
+        "CoOp (backbone ViT-B/16)",
+    }

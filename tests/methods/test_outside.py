@@ -167,7 +167,7 @@ def test_a_method_without_parameters_is_fitted_and_keeps_state_of_any_size(forge
 def test_a_file_of_its_own_counts_by_content_and_its_folder_stays_private(
     photos, tmp_path, vit, forget
 ):
-    @idapl.register
+    @idapl.register_method
     class Listed(registry.method_named("LinearProbe")):
         WORDS = idapl.Setting("", path=True)
 
