@@ -218,7 +218,7 @@ def test_a_folder_named_like_a_benchmark_is_ambiguous(run, tmp_path, monkeypatch
 
 
 def test_a_config_file_changes_only_what_it_names(photos, tmp_path, vit, capsys):
-    (file := tmp_path / "lr.yaml").write_text("OPTIM: {LR: 0.01}")
+    (file := tmp_path / "lr.yaml").write_text("OPTIM: {LR: 0.01}\nTRAINER: {NAME: CoOp}")
     printed(capsys, "train", photos, "--config", file, f"--out={tmp_path}/run", *words(quick(vit)))
     settings = idapl.load(tmp_path / "run").settings
     assert (settings["OPTIM.LR"], settings["INPUT.INTERPOLATION"]) == (0.01, "bicubic")

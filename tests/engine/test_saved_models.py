@@ -48,7 +48,8 @@ def test_a_format_1_run_is_reported_recognised_and_kept(
     shutil.copy(format_1.FOLDER / "CoOpIDAPL.safetensors", run / "model.safetensors")
     stored = json.loads((run / "results.json").read_text())
     model = idapl.load(run, backbone=old_backbone)
-    assert (model.results, model.evaluate(photos).total) == (stored, 6)  # none trained on
+    assert model.results == stored | {"folder": str(run)}
+    assert model.evaluate(photos).total == 6  # none trained on
     assert main(["report", str(run)]) == 0
     assert f"{stored['accuracy']:.1f}" in capsys.readouterr().out
     monkeypatch.delattr(Training, "step")

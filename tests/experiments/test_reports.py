@@ -223,7 +223,7 @@ def test_no_damage_to_one_file_hides_another(data, damage):
 def figures(monkeypatch):
     """Those that are saved, in place of their files."""
     saved = []
-    monkeypatch.setattr(Figure, "savefig", lambda figure, path: saved.append(figure))
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path, **_: saved.append(figure))
     return saved
 
 
