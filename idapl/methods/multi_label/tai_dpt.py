@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from idapl.backbone.description import Capability
 from idapl.backbone.encoders import Dense, Encoder, Windows
-from idapl.backbone.image import CELLS, POOLED_UNPLACED, SiglipTransformer
+from idapl.backbone.image import CELLS, POOLED_UNPLACED
 from idapl.backbone.restorable import Restorable
 from idapl.backbone.text import TokenStates
 from idapl.categories import Category
@@ -33,6 +33,7 @@ class TaIDPT(ContextMethod):
     CAPTION_SHARPNESS = Setting(50.0, least=0)
     IMAGE_SHARPNESS = Setting(40.0, least=0)
     LOCAL_WEIGHT = Setting(0.5, least=0, most=1, scoring=True)
+    WINDOWS = Setting(False)  # an image's regions are a 7 × 7 grid of windows, and not its cells
     needs = (Capability.TEXT_PROMPTS, Capability.REGIONS)
     multi_label = True
     fixed_shapes = False  # captions differ in length, and in how many labels they have
@@ -41,9 +42,7 @@ class TaIDPT(ContextMethod):
         return Context(self.N_CTX, copies=(2,))  # global, local
 
     def encoder(self, training: bool) -> Encoder:
-        # SigLIP's attention pool reads a window of patches as it does a whole image.
-        windows = isinstance(self.clip.image, SiglipTransformer)
-        return Windows(self.clip) if windows else Dense(self.clip)
+        return Windows(self.clip) if self.WINDOWS else Dense(self.clip)
 
     def losses(self, inputs: Tensor | TokenStates, targets: Tensor) -> Losses:
         whole, local = self._scorer(self.text_features(self.training_prompts)).branches(inputs)
