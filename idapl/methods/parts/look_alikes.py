@@ -22,7 +22,8 @@ def with_look_alikes(features: Tensor, labels: Tensor, groups: Tensor) -> Tensor
 def _close_pairs(features: Tensor) -> Tensor:
     """(pairs, 2). A large part of a class is no chain of copies, but how the class looks."""
     squares = features.square().sum(1)
-    limit, found, gaps = torch.zeros(()), [], []
+    found: list[Tensor] = []
+    limit, gaps = torch.zeros(()), []
     for rows in torch.randperm(len(features)).split(_ROWS_AT_ONCE):
         distances = squares[rows, None] + squares - 2 * features[rows] @ features.T
         distances[torch.arange(len(rows)), rows] = torch.nan
