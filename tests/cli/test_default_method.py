@@ -111,15 +111,27 @@ def test_predictions_say_whether_an_image_is_unfamiliar(photos, tmp_path, vit, c
     assert train(photos, tmp_path / "other", vit).predict(strange)[0].unfamiliar is None
 
 
+def lit(number, seed):
+    """Each tag lights one colour channel, so that a linear head can tell them apart."""
+    return picture(seed, [190 if number >> bit & 1 else 65 for bit in range(3)])
+
+
+def lit_table(folder, count):
+    table = draw_table(folder, count)
+    for number in range(count):
+        lit(number, 100 * count + number).save(folder / f"{number}.png")
+    return table
+
+
 def test_a_table_of_tags_gives_a_probability_and_a_threshold_for_each(tmp_path, vit):
-    table = draw_table(tmp_path / "table", 48)
+    table = lit_table(tmp_path / "table", 48)
     model = trained(table, tmp_path / "run", vit)
     assert model.results.mean_ap > model.results.zero_shot
-    assert model.evaluate(draw_table(tmp_path / "fresh")).mean_ap > 90
+    assert model.evaluate(lit_table(tmp_path / "fresh", 24)).mean_ap > 95
     assert idapl.load(tmp_path / "run").evaluate(table).mean_ap == model.results.mean_ap
-    [found] = model.predict(draw(tmp_path / "new.png", 5))
+    [found] = model.predict(lit(5, seed=0))
     assert set(found.labels) == {NAMES[0], NAMES[2]}
-    logits = model.module()(model.preprocess(tmp_path / "new.png")[None])[0]
+    logits = model.module()(model.preprocess(lit(5, seed=0))[None])[0]
     torch.testing.assert_close(
         torch.tensor([dict(found.top)[n] for n in model.classes]),
         logits.sigmoid(),
