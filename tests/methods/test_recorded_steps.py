@@ -5,14 +5,14 @@ and the weights that `prepared` sets.
 """
 
 import json
-import math
 from pathlib import Path
 
 import pytest
 import torch
 from torch.nn import functional as F
 
-from tests.methods.reference_case import LABELS, fixed, our_method, pixels, summarised
+from tests.methods.reference_case import fixed, our_method
+from tests.methods.test_reference_values import assert_step_equals
 from tests.support import examples
 
 VALUES = Path(__file__).with_name("recorded_steps.json")
@@ -32,12 +32,4 @@ def prepared(trainer):
 
 @pytest.mark.parametrize("trainer", ["CLIPLoRA", "TipAdapter"])
 def test_a_step_equals_the_reference_programs(trainer):
-    method, expected = prepared(trainer), json.loads(VALUES.read_text())[trainer]
-    loss = sum(method.losses(method.encoder(True)(pixels()), LABELS).values())
-    loss.backward()
-    logits = method.scorer(method.classes)(method.encoder(False)(pixels()))
-    ours = summarised(logits, loss.item(), {n: p.grad for n, p in method.named_parameters()})
-    assert ours.keys() == expected.keys()
-    for name, values in expected.items():
-        assert ours[name] == pytest.approx(values, abs=1e-3), name
-        assert math.dist(ours[name], values) <= 1e-3 * math.hypot(*values), name
+    assert_step_equals(prepared(trainer), json.loads(VALUES.read_text())[trainer])

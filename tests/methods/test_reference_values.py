@@ -8,9 +8,7 @@ import pytest
 from tests.methods.reference_case import LABELS, VALUES, our_method, pixels, summarised
 
 
-@pytest.mark.parametrize("trainer", ["CoOp", "CoCoOp", "MaPLe", "PromptSRC", "CoOpIDAPL"])
-def test_a_step_equals_the_reference_programs(trainer):
-    method, expected = our_method(trainer), json.loads(VALUES.read_text())[trainer]
+def assert_step_equals(method, expected):
     loss = sum(method.losses(method.encoder(True)(pixels()), LABELS).values())
     loss.backward()
     logits = method.scorer(method.classes)(method.encoder(False)(pixels()))
@@ -19,3 +17,8 @@ def test_a_step_equals_the_reference_programs(trainer):
     for name, values in expected.items():
         assert ours[name] == pytest.approx(values, abs=1e-3), name
         assert math.dist(ours[name], values) <= 1e-3 * math.hypot(*values), name
+
+
+@pytest.mark.parametrize("trainer", ["CoOp", "CoCoOp", "MaPLe", "PromptSRC", "CoOpIDAPL"])
+def test_a_step_equals_the_reference_programs(trainer):
+    assert_step_equals(our_method(trainer), json.loads(VALUES.read_text())[trainer])

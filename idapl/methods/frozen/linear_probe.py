@@ -15,6 +15,7 @@ from idapl.errors import IdaplError
 from idapl.methods.method import Examples, Method, Ruling, gathered
 from idapl.methods.parts.logistic import LogisticRegression
 from idapl.methods.parts.scorers import LinearScorer
+from idapl.methods.parts.unaugmented import without_augmentation
 from idapl.support.progress import progress
 
 logger = logging.getLogger(__name__)
@@ -39,11 +40,7 @@ class LinearProbe(Method):
 
     @classmethod
     def overruled(cls, settings: Settings) -> dict[str, Ruling]:
-        reason = f"{cls.__name__} reads each image once, without augmentation"
-        return super().overruled(settings) | {
-            "INPUT.TRANSFORMS": Ruling(("normalize",), reason),
-            "DATALOADER.VIEWS": Ruling(0, reason),
-        }
+        return super().overruled(settings) | without_augmentation(cls.__name__)
 
     def fit(self, examples: Examples) -> None:
         features, labels = gathered(examples.plain())

@@ -1,10 +1,28 @@
 """Corrects text features for a narrow domain, where some match every image and some vary more."""
 
+import torch
 from torch import Tensor
 
 from idapl.methods.parts.gaussian import ClassStatistics
 
 BROAD = 0.7  # a domain whose class means are no more alike than this gets no correction
+
+
+def corrected(
+    texts: Tensor,
+    trained: Tensor,
+    statistics: ClassStatistics,
+    centring: bool = True,
+    scaling: bool = True,
+) -> tuple[Tensor, Tensor]:
+    """A weight and a bias for `texts`, centred and scaled as far as the domain is narrow."""
+    centre, strength = trained.mean(0), narrowness(statistics)
+    weight = texts - centre
+    if scaling:
+        usual = score_deviations(statistics, trained - centre).mean()
+        weight = weight * (usual / score_deviations(statistics, weight))[:, None] ** (strength / 2)
+    offset = strength * domain_offset(statistics, trained) if centring else torch.zeros_like(centre)
+    return weight, -weight @ offset
 
 
 def narrowness(statistics: ClassStatistics) -> Tensor:

@@ -18,7 +18,7 @@ from idapl.backbone.clip import Clip
 from idapl.categories import BARE, DEFAULT_TEMPLATE, Category
 from idapl.config.setting import Setting, Settings
 from idapl.methods.method import Examples
-from idapl.methods.parts.domain import domain_offset, narrowness, score_deviations
+from idapl.methods.parts.domain import corrected
 from idapl.methods.parts.gate import GatedScorer
 from idapl.methods.parts.gaussian import ClassStatistics, class_statistics, gaussian_head
 from idapl.methods.parts.scorers import LinearScorer
@@ -127,18 +127,9 @@ class IDAPLPlus(CoOpIDAPL):
 
     def _corrected(self, anchors: Tensor, trained: Tensor, at_home: bool) -> LinearScorer:
         """Scores by `anchors`, centred and scaled as far as the training domain is narrow."""
-        statistics, centre = self.statistics, trained.mean(0)
-        weight, offset = anchors - centre, torch.zeros_like(centre)
-        strength = narrowness(statistics)
-        if at_home and self.CENTRING:
-            offset = strength * domain_offset(statistics, trained)
-        if at_home and self.SCALING:
-            usual = score_deviations(statistics, trained - centre).mean()
-            weight = weight * (usual / score_deviations(statistics, weight))[:, None] ** (
-                strength / 2
-            )
-        weight = self.clip.logit_scale * weight
-        return LinearScorer(weight, -weight @ offset)
+        wanted = at_home and self.CENTRING, at_home and self.SCALING
+        weight, bias = corrected(anchors, trained, self.statistics, *wanted)
+        return LinearScorer(self.clip.logit_scale * weight, self.clip.logit_scale * bias)
 
     def _frozen(self, classes: Sequence[Category], described: bool) -> Tensor:
         """Zero-shot features of each class's template, filled with its descriptions or its name."""

@@ -14,14 +14,16 @@ from idapl.categories import BARE, Category
 from idapl.config.setting import Setting, Settings
 from idapl.errors import IdaplError
 from idapl.methods.frozen.head.classifying import ClassScorer, fit_classifier
-from idapl.methods.frozen.head.mixing import MixedScorer, Strangeness, corrected, sketched, spacing
+from idapl.methods.frozen.head.mixing import MixedScorer, Strangeness, sketched, spacing
 from idapl.methods.frozen.head.tagging import TagScorer, fit_tagger
 from idapl.methods.method import Batch, Examples, Method, Ruling
 from idapl.methods.parts.anchors import anchors
+from idapl.methods.parts.domain import corrected
 from idapl.methods.parts.evidence import SLOPE, background, evidence, usual_offset
 from idapl.methods.parts.familiarity import exemplars_and_distances, radius
 from idapl.methods.parts.gaussian import class_statistics
 from idapl.methods.parts.scorers import LinearScorer
+from idapl.methods.parts.unaugmented import without_augmentation
 
 
 class IDAPLHead(Method):
@@ -55,11 +57,7 @@ class IDAPLHead(Method):
 
     @classmethod
     def overruled(cls, settings: Settings) -> dict[str, Ruling]:
-        reason = f"{cls.__name__} reads each image once, without augmentation"
-        return super().overruled(settings) | {
-            "INPUT.TRANSFORMS": Ruling(("normalize",), reason),
-            "DATALOADER.VIEWS": Ruling(0, reason),
-        }
+        return super().overruled(settings) | without_augmentation(cls.__name__)
 
     @classmethod
     def reads_descriptions(cls, settings: Settings, training: bool) -> bool:

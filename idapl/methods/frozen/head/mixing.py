@@ -5,19 +5,8 @@ from torch import Tensor, nn
 
 from idapl.methods.frozen.head.classifying import ClassScorer
 from idapl.methods.frozen.head.scores import others_of_its_class
-from idapl.methods.parts.domain import domain_offset, narrowness, score_deviations
 from idapl.methods.parts.gate import gated
-from idapl.methods.parts.gaussian import ClassStatistics
 from idapl.methods.parts.scorers import LinearScorer, constant
-
-
-def corrected(texts: Tensor, trained: Tensor, statistics: ClassStatistics) -> tuple[Tensor, Tensor]:
-    """A weight and a bias for `texts`, centred and scaled as far as the domain is narrow."""
-    centre, strength = trained.mean(0), narrowness(statistics)
-    usual = score_deviations(statistics, trained - centre).mean()
-    weight = texts - centre
-    weight = weight * (usual / score_deviations(statistics, weight))[:, None] ** (strength / 2)
-    return weight, -strength * weight @ domain_offset(statistics, trained)
 
 
 def sketched(rows: Tensor) -> Tensor:
