@@ -10,6 +10,8 @@ import idapl
 from idapl import IdaplError
 from idapl.backbone.clip import load_clip
 from idapl.cli.main import main
+from idapl.engine.models.migration import upgraded_identity
+from idapl.engine.models.saving import read_model
 from idapl.engine.training.loop import Training
 from tests.engine import format_1
 from tests.support import NAMES, draw_folder, draw_table, picture, quick, train
@@ -143,3 +145,8 @@ def test_trained_classes_are_predicted_without_the_text_tower(photos, tmp_path, 
     assert "text" not in vars(model.model.clip)
     model.predict(picture(0), model.classes[:2])
     assert "text" in vars(model.model.clip)
+
+
+def test_a_later_setting_of_a_method_tells_a_new_run_from_one_of_format_1():
+    stored = read_model(format_1.FOLDER / "TaIDPT.safetensors")[0]["record"]["identity"]
+    assert upgraded_identity(stored)["TRAINER.TAIDPT.WINDOWS"] is False

@@ -58,10 +58,12 @@ def upgraded_identity(identity: dict[str, Any]) -> dict[str, Any]:
     """A run's identity with the values that were in effect; format 1 kept those asked for."""
     if not is_format_1(identity):
         return identity
-    rulings = method_named(identity["TRAINER.NAME"]).overruled(identity)
+    method = method_named(identity["TRAINER.NAME"])
     dropped = {*PATHS, "initial weights", *unused_schedule(identity, identity)}
     kept = {key: value for key, value in identity.items() if key not in dropped}
     later = {key: SHARED[key].default for key in LATER_KEYS}
+    later |= {key: own.default for key, own in method.declared_settings.items() if not own.scoring}
+    rulings = method.overruled(later | identity)
     return later | kept | {key: ruling.value for key, ruling in rulings.items()}
 
 
