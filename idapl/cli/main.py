@@ -21,7 +21,7 @@ _ANY_KEY = re.compile(r"[A-Z_]+(\.\w+)+|SEED|USE_CUDA|RESUME|VERBOSE")
 # Narrower, since a class may well be called SEED or U.S.
 _MODEL_KEY = re.compile(r"(TRAINER|MODEL|INPUT|DATALOADER)(\.\w+)+|USE_CUDA")
 _KEYS = dict.fromkeys(("train", "eval", "run"), _ANY_KEY)
-_KEYS |= dict.fromkeys(("predict", "inspect"), _MODEL_KEY)
+_KEYS |= dict.fromkeys(("predict", "suggest", "export", "inspect"), _MODEL_KEY)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -95,10 +95,11 @@ def _parser() -> argparse.ArgumentParser:
         add("--columns", nargs=2, metavar=("PATH", "LABEL"), help="the headings of a table")
         add("--skip-unreadable", action="store_true", help="go on without unreadable images")
 
-    def saved_run(add: Callable[..., object]) -> None:
+    def saved_run(add: Callable[..., object], as_json: bool = True) -> None:
         add("run", metavar="RUN", help="a run's folder, or its model.safetensors")
         add("--backbone", help="where the run's CLIP weights are, if they have moved")
-        add("--json", action="store_true", help="print JSON")
+        if as_json:
+            add("--json", action="store_true", help="print JSON")
 
     add = command("train", "models:train", "train on images or captions, and test", _SETTINGS)
     add("data", metavar="DATA", help=f"{_DATA}; or a file of captions or class names")
@@ -134,6 +135,13 @@ def _parser() -> argparse.ArgumentParser:
     add("--descriptions", metavar="FILE", help="JSON, for methods that read them of new classes")
     add("--top-k", "--top", metavar="K", type=int, help="classes to show (default: 3)")
     add("--csv", action="store_true", help="print CSV")
+
+    add = command("export", "export:export", "write a run as one ONNX file", _SCORING)
+    saved_run(add, as_json=False)
+    add("--out", metavar="FILE", required=True, help="such as model.onnx")
+    add("--classes", metavar="NAME", nargs="+", help="trained, new or mixed; or one file of names")
+    add("--check", metavar="IMAGE", nargs="+", help="files or folders to compare predictions on")
+    add("--overwrite", action="store_true", help="replace an earlier export")
 
     add = command("inspect", "models:inspect", "show a run's settings and nearest words", _SCORING)
     saved_run(add)
