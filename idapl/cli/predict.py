@@ -4,17 +4,14 @@ import csv
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from idapl import api
-from idapl.categories import normalised
 from idapl.classifier import Prediction
-from idapl.data.captions.files import CLASS_SUFFIXES, read_classes
+from idapl.cli.classes import class_names
 from idapl.errors import IdaplError
-from idapl.support.arguments import as_path
 from idapl.support.escaping import printable, spreadsheet_text
-from idapl.support.wording import listed
 
 
 def predict(options: Namespace) -> int:
@@ -23,11 +20,7 @@ def predict(options: Namespace) -> int:
         raise IdaplError("Choose one of --json and --csv.")
     classifier = api.load(options.run, backbone=options.backbone, settings=options.settings)
     failures = 0
-    trained = {normalised(text) for c in classifier.model.classes for text in (c.name, c.key)}
-    classes = _class_names(options.classes, trained) if options.classes else None
-    if untrained := [name for name in classes or () if normalised(name) not in trained]:
-        names = listed(untrained, len(untrained))
-        print(f"Not trained, and so scored as new classes: {names}.", file=sys.stderr)
+    classes = class_names(options.classes, classifier)
     every_label = classifier.model.multi_label and (options.json or options.csv)
     top_k = options.top_k if options.top_k is not None or every_label else 3
 
@@ -50,26 +43,6 @@ def predict(options: Namespace) -> int:
     else:
         _as_table(reported(stream), classifier.model.gives_probabilities)
     return int(failures > 0)
-
-
-def _class_names(words: list[str], trained: Container[str]) -> list[str]:
-    """From one file, or from the arguments."""
-    if len(words) == 1 and normalised(words[0]) not in trained:
-        file = as_path(words[0], "classes")
-        if file.suffix.casefold() in CLASS_SUFFIXES or file.is_file():
-            return [category.name for category in read_classes(file)]
-    return [name for word in words for name in _split_at_commas(word, trained)]
-
-
-def _split_at_commas(word: str, trained: Container[str]) -> Iterator[str]:
-    """A comma separates names, unless it stands inside a trained one."""
-    pieces = word.split(",")
-    while pieces:
-        lengths = range(len(pieces), 1, -1)
-        length = next((n for n in lengths if normalised(",".join(pieces[:n])) in trained), 1)
-        name, pieces = ",".join(pieces[:length]).strip(), pieces[length:]
-        if name:
-            yield name
 
 
 def _as_table(predictions: Iterable[Prediction], probabilities: bool) -> None:
