@@ -76,6 +76,7 @@ SHARED: dict[str, Setting[Any]] = {
     "OPTIM.WARMUP_MIN_LR": Setting(1e-5, least=0, only_if={"WARMUP_TYPE": ["linear"]}),
     "TRAIN.PRINT_FREQ": Setting(10, least=1),
     "TRAIN.CHECKPOINT_FREQ": Setting(0, least=0),
+    "TRAIN.VAL_FREQ": Setting(0, least=0),
     "TEST.FINAL_MODEL": Setting("last_step", ("last_step", "best_val")),
     "TEST.SPLIT": Setting("test", ("test", "val")),
     "TEST.EVERY": Setting(1, least=1),
@@ -98,7 +99,8 @@ INCIDENTAL = {
     *PATHS,
     *("USE_CUDA", "MODEL.BACKBONE.NAME", "MODEL.PRECISION"),
     *("DATASET.COLUMNS", "DATASET.SKIP_UNREADABLE", "DATASET.HOLD_OUT", "DATASET.SHOTS_FIRST"),
-    *("TRAIN.PRINT_FREQ", "TRAIN.CHECKPOINT_FREQ", "TEST.SPLIT", "TEST.EVERY", "TEST.NO_TEST"),
+    *("TRAIN.PRINT_FREQ", "TRAIN.CHECKPOINT_FREQ", "TRAIN.VAL_FREQ"),
+    *("TEST.SPLIT", "TEST.EVERY", "TEST.NO_TEST"),
 }
 
 # What a method without a YAML file starts from: CoOp's recipe, at 50 epochs.

@@ -1,8 +1,10 @@
 """Runs: resuming, repeating, refusing, and what they leave in their folder."""
 
+import base64
 import json
 import shutil
 
+import numpy as np
 import pytest
 import safetensors.torch
 import torch
@@ -12,7 +14,9 @@ from torch.nn import functional as F
 import idapl
 from idapl import IdaplError, Results
 from idapl.data.own.assembly import load_own
+from idapl.engine.evaluation import metrics
 from idapl.engine.run_folder import locked
+from idapl.engine.training.curves import for_the_record
 from idapl.engine.training.loop import Training
 from idapl.methods.registry import BUILT_IN
 from tests.support import (
@@ -30,6 +34,10 @@ from tests.support import (
 @pytest.fixture
 def data_for(photos, tmp_path):
     return lambda method: draw_table(tmp_path / "table") if BUILT_IN[method].multi_label else photos
+
+
+def curves_in(run):
+    return json.loads((run / "results.json").read_text())["training"]["curves"]
 
 
 def interrupted(monkeypatch, after_steps, run):
@@ -86,6 +94,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(data_for, tmp_path, vit, monkeypat
     train(data, tmp_path / "whole", vit, method, **more)
     assert "Resuming after epoch" in (tmp_path / "broken/log.txt").read_text()
     assert same_tensors(tmp_path / "broken", tmp_path / "whole")
+    assert curves_in(tmp_path / "broken") == curves_in(tmp_path / "whole")
 
 
 def error_of(model, data):
@@ -194,11 +203,65 @@ def test_best_val_keeps_the_best_epoch_across_a_resume(tmp_path, vit, monkeypatc
         for suffix in ("", "-epoch2", "-epoch3")
     )
     assert (final.equal(second), final.equal(third)) == (True, False)
+    assert curves_in(run)["validation"] == {"accuracy": {"1": 10, "2": 30, "3": 20}}
+
+
+def test_a_loss_curve_has_each_terms_mean_over_each_epoch(photos, tmp_path, vit, monkeypatch):
+    step, seen = Training.step, {}
+
+    def watched(self, *batch):
+        losses = step(self, *batch)
+        for term, loss in losses.items():
+            seen.setdefault(term, {}).setdefault(str(self.epoch + 1), []).append(loss.item())
+        return losses
+
+    monkeypatch.setattr(Training, "step", watched)
+    train(photos, tmp_path, vit, TRAIN__PRINT_FREQ=2)
+    assert len(seen) > 1
+    assert curves_in(tmp_path) == {
+        "losses": {
+            term: {epoch: pytest.approx(np.mean(steps), rel=1e-3) for epoch, steps in by.items()}
+            for term, by in seen.items()
+        }
+    }
+
+
+def test_a_long_curve_stays_small():
+    record = for_the_record({"losses": {"a": {epoch: epoch for epoch in range(1, 8002)}}})
+    points = list(record["losses"]["a"].items())
+    assert (points[0], points[-1]) == (("81", 41), ("8001", 7970))
+    assert len(json.dumps(record)) < 2000
+
+
+@pytest.mark.parametrize("method", ["CoOpIDAPL", "IDAPLPlus", "TipAdapter"])
+def test_a_validation_curve_changes_no_model(tmp_path, vit, method):
+    root = draw_benchmark(tmp_path / "data")
+    plain, watched = (
+        train("dtd", tmp_path / str(n), vit, method, DATASET__ROOT=root, TRAIN__VAL_FREQ=n)
+        for n in (0, 2)
+    )
+    assert same_tensors(tmp_path / "0", tmp_path / "2")
+    assert plain.results["identity"] == watched.results["identity"]
+    assert plain.results.training["identity"] == watched.results.training["identity"]
+    curve = curves_in(tmp_path / "2")["validation"]["accuracy"]
+    scored = watched.evaluate("dtd", root=root, settings={"TEST.SPLIT": "val"})
+    assert list(curve) == ["2", "3"]
+    assert curve["3"] == pytest.approx(scored.accuracy, abs=0.01)
+
+
+def test_outcomes_say_which_images_were_right():
+    truth = torch.arange(11) % 2
+    predicted = torch.where(torch.isin(torch.arange(11), torch.tensor([0, 9])), truth, 1 - truth)
+    outcomes = metrics.classification(predicted, truth, "ab", 7)["outcomes"]
+    assert base64.b64decode(outcomes["right"]) == bytes([0b10000000, 0b01000000])
+    assert outcomes["independent"] == 7
 
 
 def test_test_images_never_choose_an_epoch(photos, tmp_path, vit):
     with pytest.raises(IdaplError, match="no val images"):
         train(photos, tmp_path, vit, TEST__FINAL_MODEL="best_val")
+    with pytest.raises(IdaplError, match="TRAIN.VAL_FREQ needs val images"):
+        train(photos, tmp_path, vit, TRAIN__VAL_FREQ=1)
 
 
 def test_a_benchmark_never_trains_without_its_descriptions(tmp_path, vit):

@@ -1,8 +1,10 @@
 """Accuracy, F1 and mAP, in percent."""
 
+import base64
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -14,7 +16,8 @@ def classification(
 ) -> dict[str, Any]:
     """Of class numbers. The confusions are [true, predicted, count], for the pairs that occur.
 
-    `independent` is how many images there are if near-copies count once.
+    `independent` is how many images there are if near-copies count once. The outcomes have a bit
+    for each image, in base 64 and first image first, so that two runs can be compared in pairs.
     """
     hits, guesses, images = (
         labels.bincount(minlength=len(names))
@@ -33,6 +36,10 @@ def classification(
         "total": len(truth),
         "per_class": _rows(names, per_class),
         "confusion": torch.cat([pairs, counts[:, None]], dim=1).tolist(),
+        "outcomes": {
+            "right": base64.b64encode(np.packbits((predicted == truth).numpy()).tobytes()).decode(),
+            "independent": independent or len(truth),
+        },
     }
 
 

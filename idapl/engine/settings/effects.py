@@ -63,6 +63,8 @@ def _unfit_for_the_run(cfg: Config, key: str) -> str:
         return f"{method.__name__} is not trained"
     if key == "TEST.FINAL_MODEL" and not method.takes_steps(flat):
         return f"{method.__name__} has no epochs to choose from"
+    if key == "TRAIN.VAL_FREQ" and cfg.TEST.FINAL_MODEL == "best_val":
+        return "TEST.FINAL_MODEL best_val validates after every epoch"
     if key == "DATASET.KNOWN_LABELS" and (method.multi_label is False or not method.learns(flat)):
         return f"{method.__name__} learns no multi-label task"
     if card := find_card(cfg.DATASET.NAME):

@@ -13,6 +13,7 @@ from torch import Tensor
 from idapl.config.tree import Config, flatten, nest
 from idapl.data.dataset import Dataset
 from idapl.engine.device import PeakMemory, device_of
+from idapl.engine.evaluation.fairness import for_choosing
 from idapl.engine.evaluation.scoring import evaluate
 from idapl.engine.models.model import Model
 from idapl.engine.models.opening import find_model, open_model
@@ -31,6 +32,7 @@ from idapl.engine.run_folder import (
 from idapl.engine.settings.inputs import backbone
 from idapl.engine.settings.testing import OF_THE_MACHINE, file_keys
 from idapl.engine.training.checkpoint import read_checkpoint, write_checkpoint
+from idapl.engine.training.curves import Curves, extend, for_the_record
 from idapl.engine.training.decisions import fitted_thresholds, judged_classes
 from idapl.engine.training.feed import CaptionFeed, Feed, ImageFeed, derived_seed
 from idapl.engine.training.forecast import forecast
@@ -54,7 +56,8 @@ class Training:
     def __init__(self, cfg: Config, dataset: Dataset) -> None:
         self.cfg, self.folder = cfg, Path(cfg.OUTPUT_DIR)
         self.memory = PeakMemory(device_of(cfg))
-        self.dataset = dataset = as_trained(dataset, cfg, backbone(cfg))
+        whole, dataset = dataset, as_trained(dataset, cfg, backbone(cfg))
+        self.dataset = dataset
         self.model = model = Model(cfg, list(dataset.classes))
         self.method = method = model.method
         if source := cfg.MODEL.INIT_WEIGHTS:
@@ -72,6 +75,17 @@ class Training:
             method.settings = {**method.settings, "OPTIM.MAX_EPOCH": self.schedule.epochs}
         self.epochs = self.schedule.epochs
         self.epoch = 0  # epochs done
+        self.curves: Curves = {}
+        self.choosing = cfg.TEST.FINAL_MODEL == "best_val"
+        # Images that only draw a curve are kept from the method, and so out of the run's identity.
+        self.validation = dataset
+        if cfg.TRAIN.VAL_FREQ and self.epochs and not self.choosing:
+            self.validation = for_choosing(whole)
+            if not self.validation.val:
+                raise IdaplError(
+                    f"TRAIN.VAL_FREQ needs val images, and {dataset.name} has none other than its "
+                    "training and test images."
+                )
         self.best: dict[str, Any] = {}  # under best_val: the epoch, its score and its tensors
         self.finished = False
         self.earlier = {"seconds": 0.0, "encoding_seconds": 0.0}  # before it was interrupted
@@ -102,21 +116,23 @@ class Training:
     def run_epoch(self) -> None:
         """Trains for one epoch, validates if asked to, and writes the checkpoint."""
         rates = self.schedule.rates(self.epoch)
-        recent = []  # stays on the device until it is printed
+        taken, printed = [], 0  # each step's losses stay on the device until they are printed
         self.method.train()
         with self._seeded(self.epoch):
             steps = zip(self.feed.epoch(self.epoch), rates, strict=False)  # rates may end sooner
             for number, (batch, rate) in enumerate(steps, start=1):
                 self.stepper.set_rate(rate)
                 losses = self.step(*batch)
-                recent.append(torch.stack(list(losses.values())))
+                taken.append(torch.stack(list(losses.values())))
                 self.bar.update()
                 if number % self.cfg.TRAIN.PRINT_FREQ == 0 or number == len(rates):
-                    means = torch.stack(recent).mean(0).tolist()
+                    means = torch.stack(taken[printed:]).mean(0).tolist()
                     self._report(number, dict(zip(losses, means, strict=True)), rate)
-                    recent.clear()
+                    printed = number
             self.method.eval()
             self.epoch += 1
+            means = torch.stack(taken).mean(0).tolist()
+            extend(self.curves, "losses", self.epoch, dict(zip(losses, means, strict=True)))
             self._end_epoch()
 
     def finish(self) -> Model:
@@ -149,6 +165,9 @@ class Training:
         assert isinstance(saved, Model)
         self.model, self.epoch, self.finished = saved, self.epochs, True
         logger.info(f"{self.folder} is trained already.")
+        validated = "validation" in saved.record.get("curves", {})
+        if self.cfg.TRAIN.VAL_FREQ and self.epochs and not validated:
+            logger.warning("It has no validation curve. For one, train in another folder.")
 
     def _begin(self) -> None:
         record, views = self.record, self.record["views"]
@@ -181,6 +200,7 @@ class Training:
         self.stepper = Stepper(self.method, self.cfg.OPTIM)
         self.stepper.load_state_dict(state)
         self.epoch, self.best = state["epoch"], state["best"]
+        self.curves = state.get("curves", {})
         self.earlier = {key: state.get(key, 0.0) for key in self.earlier}
         logger.info(f"Resuming after epoch {self.epoch}")
 
@@ -212,21 +232,28 @@ class Training:
         self.method.after_epoch(self.epoch)
         if self.epoch == self.epochs:
             self.method.after_training()
-        validating, every = self.cfg.TEST.FINAL_MODEL == "best_val", self.cfg.TRAIN.CHECKPOINT_FREQ
-        keeping = every and self.epoch % every == 0
-        if validating or keeping or self.epoch == self.epochs:
+        last, train = self.epoch == self.epochs, self.cfg.TRAIN
+        keeping = train.CHECKPOINT_FREQ and self.epoch % train.CHECKPOINT_FREQ == 0
+        validating = self.choosing or (
+            train.VAL_FREQ and (last or self.epoch % train.VAL_FREQ == 0)
+        )
+        if validating or keeping or last:
             self._fit()
         if validating:
-            results = evaluate(self.model, self.dataset, "val")
-            score = results[results.metric]
-            logger.debug(f"epoch {self.epoch}: validation {results.metric} {score:.2f}")
-            if score > self.best.get("score", -1):
-                self.best = {"epoch": self.epoch, "score": score, "state": self._snapshot()}
+            self._validate()
         if keeping:
             self._save(f"model-epoch{self.epoch}.safetensors", self.epoch)
         state = {"identity": self.record["identity"], "epoch": self.epoch, "best": self.best}
         state |= {"method": self.method.state_dict(), **self.stepper.state_dict(), **self._times()}
-        write_checkpoint(self.folder / CHECKPOINT_FILE, state)
+        write_checkpoint(self.folder / CHECKPOINT_FILE, state | {"curves": self.curves})
+
+    def _validate(self) -> None:
+        results = evaluate(self.model, self.validation, "val")
+        score = results[results.metric]
+        logger.debug(f"epoch {self.epoch}: validation {results.metric} {score:.2f}")
+        extend(self.curves, "validation", self.epoch, {results.metric: score})
+        if self.choosing and score > self.best.get("score", -1):
+            self.best = {"epoch": self.epoch, "score": score, "state": self._snapshot()}
 
     def _fit(self) -> None:
         with self._seeded("fit"), torch.no_grad():
@@ -245,6 +272,8 @@ class Training:
         trained = (p for k, p in self.method.named_parameters() if p.requires_grad and k in learned)
         self.record["parameters"] = sum(parameter.numel() for parameter in trained)
         self.record |= {"epoch": epoch, **self._times(), "peak_memory_mib": self.memory.mib()}
+        if self.curves:
+            self.record["curves"] = for_the_record(self.curves)
         save_model(self.model, self.folder / name)
 
     def _times(self) -> dict[str, float]:
