@@ -160,6 +160,14 @@ def _parser() -> argparse.ArgumentParser:
     add("--method", metavar="NAME", nargs="+", default=(), help="default: CoOpIDAPL")
     add("--seed", metavar="N", nargs="+", type=int, default=(1, 2, 3), help="default: 1 2 3")
     add("--out", metavar="DIR", required=True)
+    add(
+        "--sweep",
+        metavar="KEY=A,B",
+        action="append",
+        default=[],
+        help="a row for each value of a setting; repeat it for a grid",
+    )
+    add("--max-epochs", metavar="N", type=int, help="shorten the schedules that are longer")
     add("--dry-run", action="store_true", help="list the runs and any missing data")
     add("--ray", metavar="ADDRESS", nargs="?", const="", help="spread the runs over a Ray cluster")
     root(add)
@@ -167,6 +175,9 @@ def _parser() -> argparse.ArgumentParser:
     add = command("report", "experiments:report", "tables and plots of the results in a folder")
     add("folder", metavar="DIR")
     add("--format", choices=("terminal", "markdown", "csv", "latex"), default="terminal")
+    add("--paper", action="store_true", help="one table of methods by data sets")
+    add("--columns", metavar="NAME", nargs="+", default=(), help="such as base novel H published")
+    add("--baseline", metavar="ROW", help="each row's difference from this one, with an interval")
     add("--plots", metavar="DIR", help="folder for the plots (default: DIR/plots)")
 
     add = command("data", "data:data", "list, download or check the benchmarks")
