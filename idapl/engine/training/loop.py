@@ -250,7 +250,7 @@ class Training:
     def _validate(self) -> None:
         results = evaluate(self.model, self.validation, "val")
         score = results[results.metric]
-        logger.debug(f"epoch {self.epoch}: validation {results.metric} {score:.2f}")
+        logger.debug(f"epoch [{self.epoch}/{self.epochs}] validation {results.metric} {score:.2f}")
         extend(self.curves, "validation", self.epoch, {results.metric: score})
         if self.choosing and score > self.best.get("score", -1):
             self.best = {"epoch": self.epoch, "score": score, "state": self._snapshot()}
