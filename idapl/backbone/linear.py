@@ -1,5 +1,6 @@
 """The frozen matrix products in which nearly all the time is spent."""
 
+import copy
 from typing import Any
 
 import torch
@@ -64,6 +65,15 @@ def projection(source: Tensor | nn.Linear | None, width: int) -> FrozenLinear:
         return frozen(source, torch.float32)
     matrix = torch.eye(width) if source is None else source
     return FrozenLinear(matrix.T.contiguous(), matrix.new_zeros(matrix.shape[1]), torch.float32)
+
+
+def portable_copy(module: nn.Module) -> nn.Module:
+    """With weights of its own, on the CPU in fp32, and in standard operators only."""
+    module = copy.deepcopy(module)
+    for layer in module.modules():
+        if isinstance(layer, FrozenLinear):
+            layer.portable = True
+    return module.cpu().float().eval()
 
 
 class _OneDnnLinear(torch.autograd.Function):

@@ -12,8 +12,8 @@ from torch import Tensor
 
 from idapl.categories import Category
 from idapl.data.own.folders import find_images
+from idapl.engine.models.readout import Readout
 from idapl.engine.models.saving import Scoring
-from idapl.engine.models.thresholds import thresholds_for
 from idapl.errors import IdaplError
 from idapl.support.arguments import PathLike, as_path, expect
 from idapl.support.batching import chunks, in_threads
@@ -45,6 +45,7 @@ def predictions(
     """One for each image, in order. A folder stands for the images in it."""
     names = [category.name for category in classes]
     scorer = model.image_scorer([*classes, *model.yardstick])
+    readout = Readout(model, classes)
 
     def scored(pixels: list[Tensor]) -> Iterable[tuple[Tensor, list[float] | None, bool | None]]:
         """For each image: its scores, their thresholds, and whether it is unfamiliar."""
@@ -56,12 +57,8 @@ def predictions(
             )
         unknown = [None] * len(rows)
         flags = unknown if unfamiliar is None else unfamiliar.tolist()
-        if model.thresholds is None:
-            return zip(rows.softmax(1), unknown, flags, strict=True)
-        cuts = thresholds_for(classes, model.classes, model.thresholds, rows)
-        if model.gives_probabilities:
-            rows, cuts = rows.double().sigmoid(), cuts.double().sigmoid()
-        return zip(rows[:, : len(names)], cuts.tolist(), flags, strict=True)
+        scores, cuts = readout(rows)
+        return zip(scores, unknown if cuts is None else cuts.tolist(), flags, strict=True)
 
     def filled(
         blank: Prediction, scores: Tensor, cuts: list[float] | None, unfamiliar: bool | None

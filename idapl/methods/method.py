@@ -123,7 +123,8 @@ class Method(nn.Module):
 
         Scores are logits for a softmax. On multi-label data they need only rank the images, but
         those of a method that `cross_validates` or has a `threshold` are logits for a sigmoid.
-        The module may also have `unfamiliar(inputs)`, true for inputs unlike all its examples.
+        The module may also have `unfamiliar(inputs)`, true for inputs unlike all its examples,
+        and `unfamiliar_score(inputs)`, which is higher the more unlike them an input is.
         """
         raise NotImplementedError
 

@@ -1,6 +1,5 @@
 """A trained model: a method with its settings and its history, ready to score images."""
 
-import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -14,7 +13,7 @@ from torch import Tensor, nn
 
 from idapl.backbone.clip import Clip
 from idapl.backbone.encoders import Encoder
-from idapl.backbone.linear import FrozenLinear
+from idapl.backbone.linear import portable_copy
 from idapl.categories import Category
 from idapl.config.setting import Settings
 from idapl.config.tree import Config, flatten
@@ -175,11 +174,7 @@ class Model:
 
     def module(self, classes: Sequence[Category]) -> nn.Module:
         """`pixel_scorer` with weights of its own, in standard operators only."""
-        module = copy.deepcopy(self.pixel_scorer(classes))
-        for layer in module.modules():
-            if isinstance(layer, FrozenLinear):
-                layer.portable = True
-        return module.cpu().float().eval()
+        return portable_copy(self.pixel_scorer(classes))
 
     def predictor(self) -> Predictor | None:
         """Its way of scoring its own classes, if that can be saved apart from the method."""

@@ -39,12 +39,23 @@ def fit_relative_thresholds(scores: Tensor, targets: Tensor) -> Tensor:
 def thresholds_for(
     classes: Sequence[Category], trained: Sequence[Category], stored: Tensor, scores: Tensor
 ) -> Tensor:
-    """What each of `scores` must exceed. An unseen class gets the trained classes' median."""
+    """What each of `scores` must exceed."""
+    return cuts_by_image(cuts_by_class(classes, trained, stored), scores)
+
+
+def cuts_by_class(
+    classes: Sequence[Category], trained: Sequence[Category], stored: Tensor
+) -> Tensor:
+    """The stored cut of each of `classes`. An unseen class gets the trained classes' median."""
     own = {c.identity: threshold for c, threshold in zip(trained, stored, strict=True)}
-    cuts = torch.stack([own.get(category.identity, stored.median()) for category in classes])
-    if scores.shape[1] == len(classes):
+    return torch.stack([own.get(category.identity, stored.median()) for category in classes])
+
+
+def cuts_by_image(cuts: Tensor, scores: Tensor) -> Tensor:
+    """(images, classes). If `scores` has further columns, `cuts` are relative to that yardstick."""
+    if scores.shape[1] == len(cuts):
         return cuts.expand_as(scores)
-    _, level, unit = _against_yardstick(scores, len(classes))
+    _, level, unit = _against_yardstick(scores, len(cuts))
     return level + unit * cuts
 
 

@@ -35,6 +35,11 @@ def radius(distances: Tensor, false_alarms: float) -> Tensor:
     return distances[min(max(rank, 1), len(distances)) - 1]
 
 
+def remoteness(features: Tensor, exemplars: Tensor) -> Tensor:
+    """The cosine distance from each of the normalised `features` to its nearest exemplar."""
+    return 1 - (features @ exemplars.T).amax(1)
+
+
 def beyond(features: Tensor, exemplars: Tensor, radius: Tensor) -> Tensor:
     """Whether each of the normalised `features` is further than `radius` from all exemplars."""
-    return 1 - (features @ exemplars.T).amax(1) > radius
+    return remoteness(features, exemplars) > radius

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from idapl.backbone.restorable import Restorable
-from idapl.methods.parts.familiarity import beyond
+from idapl.methods.parts.familiarity import beyond, remoteness
 from idapl.methods.parts.scorers import constant
 
 
@@ -75,4 +75,11 @@ class ResidualScorer(Restorable):
 
     def unfamiliar(self, inputs: Tensor) -> Tensor:
         """Whether each input is further from all training images than they are from each other."""
-        return beyond(inputs[:, 0, : self.exemplars.shape[1]], self.exemplars, self.radius)
+        return beyond(self._pooled(inputs), self.exemplars, self.radius)
+
+    def unfamiliar_score(self, inputs: Tensor) -> Tensor:
+        """How far each input is from the nearest training image."""
+        return remoteness(self._pooled(inputs), self.exemplars)
+
+    def _pooled(self, inputs: Tensor) -> Tensor:
+        return inputs[:, 0, : self.exemplars.shape[1]]

@@ -68,3 +68,7 @@ class MixedScorer(nn.Module):
     def unfamiliar(self, inputs: Tensor) -> Tensor:
         """As for the trained classes alone: it speaks of the training images, not of the list."""
         return self.trained.unfamiliar(inputs)
+
+    def unfamiliar_score(self, inputs: Tensor) -> Tensor:
+        """Likewise."""
+        return self.trained.unfamiliar_score(inputs)
