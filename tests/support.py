@@ -143,6 +143,7 @@ def quick(backbone, method="", **more):
         "DATALOADER.TRAIN_X.BATCH_SIZE": 8,
         **{key: 0 for key in usual if key == "OPTIM.STEPS_PER_SHOT"},
         **{key: 3 for key in own if "PROMPT_DEPTH" in key},
+        **{key: 0.8 for key in own if key.endswith(".RATIO")},  # so few steps need a large share
         **{key.replace("__", "."): value for key, value in more.items()},
     }
 

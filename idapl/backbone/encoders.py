@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from idapl.backbone.clip import Clip
 from idapl.backbone.description import Capability
-from idapl.backbone.image import dense_map
+from idapl.backbone.image import ResNet, dense_map
 from idapl.backbone.restorable import Restorable
 from idapl.backbone.survey import WINDOWS_A_SIDE
 
@@ -57,6 +57,20 @@ class Dense(Encoder, Restorable):
 
     def forward(self, pixels: Tensor) -> Tensor:
         return F.normalize(self.tower.dense(pixels), dim=-1)
+
+
+class Attended(Dense):
+    """As `Dense`, for a ResNet whose cells each attend to the whole image."""
+
+    kind = "attended cells"
+
+    def forward(self, pixels: Tensor) -> Tensor:
+        return F.normalize(self.tower.attended(pixels), dim=-1)
+
+
+def regions(clip: Clip) -> Dense:
+    """Cells that have seen the whole image. A transformer's have; a ResNet's do so in its pool."""
+    return Attended(clip) if isinstance(clip.image, ResNet) else Dense(clip)
 
 
 class Windows(Encoder, Restorable):

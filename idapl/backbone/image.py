@@ -164,6 +164,12 @@ class ResNet(nn.Module):
         pooled = self._pool(x + _resized(self.positions, x.shape[1] - 1))
         return torch.cat([pooled, self._pool(x), self._cells(x)], dim=1)
 
+    def attended(self, pixels: Tensor) -> Tensor:
+        """As `dense`, but each cell is what the attention pool gives with that cell as query."""
+        x = self._tokens(pixels)
+        every = self._pool(x + _resized(self.positions, x.shape[1] - 1), queries=x.shape[1])
+        return dense_map(every[:, 0], every[:, 1:])
+
     def survey(self, pixels: Tensor, windows: bool) -> Survey:
         """A window is the mean of its cells, as `dense` gives them."""
         watcher = Watcher(_STAGES)
@@ -183,9 +189,9 @@ class ResNet(nn.Module):
         cells = x.flatten(2).transpose(1, 2).float()
         return torch.cat([cells.mean(1, keepdim=True), cells], dim=1)
 
-    def _pool(self, x: Tensor) -> Tensor:
+    def _pool(self, x: Tensor, queries: int = 1) -> Tensor:
         return self.out(
-            attend(self.query(x[:, :1]), self.key(x), self.value(x), self.heads)
+            attend(self.query(x[:, :queries]), self.key(x), self.value(x), self.heads)
         ).float()
 
 

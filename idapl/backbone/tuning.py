@@ -53,10 +53,10 @@ class LowRank(nn.Module):
 def tuned(tower: M, deltas: LowRank) -> M:
     """A twin of `tower` that follows `deltas`. The backbone must offer `TUNED_TOWERS`."""
     blocks = [
-        _twin(block, qkv=_TunedLinear(block.qkv, deltas, depth))
+        twin(block, qkv=_TunedLinear(block.qkv, deltas, depth))
         for depth, block in enumerate(tower.get_submodule("blocks").children())
     ]
-    return _twin(tower, blocks=nn.ModuleList(blocks), learns=deltas.up.requires_grad)
+    return twin(tower, blocks=nn.ModuleList(blocks), learns=deltas.up.requires_grad)
 
 
 class Tuned(Encoder, Restorable):
@@ -83,10 +83,10 @@ class _TunedLinear(nn.Module):
         return product + self.deltas(x, self.depth).to(product.dtype)
 
 
-def _twin(module: M, **changes: Any) -> M:
+def twin(module: M, **changes: Any) -> M:
     """The module with some attributes replaced. It shares the rest, and copies no tensor."""
-    twin = copy.copy(module)
-    twin._modules = dict(module._modules)
+    other = copy.copy(module)
+    other._modules = dict(module._modules)
     for name, value in changes.items():
-        setattr(twin, name, value)
-    return twin
+        setattr(other, name, value)
+    return other

@@ -115,6 +115,13 @@ class Method(nn.Module):
         """The named terms of one step's loss."""
         raise NotImplementedError
 
+    def backward(self, losses: Losses) -> None:
+        """Gives the parameters their gradients: by default, those of the terms' sum.
+
+        In fp16 all terms come multiplied by one factor, and so must the gradients.
+        """
+        torch.stack(list(losses.values())).sum().backward()
+
     def fit(self, examples: Examples) -> None:
         """Learns without gradients. It is called after any steps, before scoring or saving."""
 

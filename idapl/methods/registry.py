@@ -6,6 +6,8 @@ from idapl.config.defaults import SHARED
 from idapl.config.setting import Setting
 from idapl.errors import IdaplError, unknown
 from idapl.methods import outside
+from idapl.methods.frozen.clip_a_self import CLIPASelf
+from idapl.methods.frozen.clip_adapter import CLIPAdapter
 from idapl.methods.frozen.head.method import IDAPLHead
 from idapl.methods.frozen.linear_probe import LinearProbe
 from idapl.methods.frozen.tagger import ZeroshotTagger
@@ -19,9 +21,13 @@ from idapl.methods.prompts.cocoop import CoCoOp
 from idapl.methods.prompts.coop import CoOp
 from idapl.methods.prompts.idapl import CoOpIDAPL, MaPLeIDAPL
 from idapl.methods.prompts.idapl_plus import IDAPLPlus
+from idapl.methods.prompts.kgcoop import KgCoOp
 from idapl.methods.prompts.maple import MaPLe
+from idapl.methods.prompts.plot import PLOT
+from idapl.methods.prompts.prograd import ProGrad
 from idapl.methods.prompts.promptsrc import PromptSRC
 from idapl.methods.tuned.clip_lora import CLIPLoRA
+from idapl.methods.tuned.ramt import RAMT
 
 M = TypeVar("M", bound=type[Method])
 
@@ -29,6 +35,7 @@ BUILT_IN: dict[str, type[Method]] = {
     method.__name__: method
     for method in (
         *(ZeroshotCLIP, CoOp, CoCoOp, MaPLe, PromptSRC, CnOp),
+        *(KgCoOp, ProGrad, PLOT, CLIPAdapter, CLIPASelf, RAMT),
         *(CoOpIDAPL, MaPLeIDAPL, IDAPLPlus, TaIDPT, DualCoOp),
         *(LinearProbe, TipAdapter, CLIPLoRA, IDAPLHead, ZeroshotTagger),
     )

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
 from torch.amp import GradScaler
 
@@ -29,7 +28,7 @@ class Stepper:
         def differentiate(inputs: Any, targets: Tensor) -> Losses:
             losses = method.losses(inputs, targets)
             method.zero_grad()
-            scaler.scale(torch.stack(list(losses.values())).sum()).backward()
+            method.backward({name: scaler.scale(loss) for name, loss in losses.items()})
             return {name: loss.detach() for name, loss in losses.items()}
 
         self.differentiate: Callable[[Any, Tensor], Losses] = differentiate

@@ -25,6 +25,27 @@ base2new:  # Lv et al., 2024, Table 1
       Caltech101: [98.1, 94.0], OxfordFlowers: [98.1, 76.5], OxfordPets: [95.3, 97.3],
       StanfordCars: [78.3, 75.0], SUN397: [82.7, 78.5], DescribableTextures: [83.4, 63.0],
       EuroSAT: [92.9, 73.9], Average of 11: [84.3, 76.1]}
+    CLIPAdapter: {ImageNet: [75.4, 68.6], FGVCAircraft: [34.9, 33.5], Food101: [90.3, 91.2],
+      Caltech101: [97.7, 93.6], OxfordFlowers: [94.6, 71.5], OxfordPets: [94.8, 97.0],
+      StanfordCars: [70.5, 73.3], SUN397: [80.1, 75.9], DescribableTextures: [74.9, null],
+      EuroSAT: [82.5, 62.4], Average of 11: [79.9, 72.3]}
+    CLIPASelf: {ImageNet: [76.4, 68.3], FGVCAircraft: [37.8, 33.0], Food101: [90.4, 91.2],
+      Caltech101: [98.3, 95.9], OxfordFlowers: [97.4, 75.3], OxfordPets: [94.4, 97.0],
+      StanfordCars: [76.8, 72.9], SUN397: [81.4, 76.8], DescribableTextures: [81.8, 62.3],
+      EuroSAT: [88.5, null], Average of 11: [82.5, 74.5]}
+    PLOT: {ImageNet: [68.2, 63.1], FGVCAircraft: [25.6, 26.6], Food101: [85.0, 85.2],
+      Caltech101: [95.4, 90.9], OxfordFlowers: [89.6, 69.2], OxfordPets: [92.1, 95.9],
+      StanfordCars: [63.2, 66.5], SUN397: [75.2, 73.2], DescribableTextures: [72.6, null],
+      EuroSAT: [91.0, null], Average of 11: [75.9, 67.6]}
+    RAMT: {ImageNet: [77.2, 70.3], FGVCAircraft: [49.2, 32.1], Food101: [90.7, 91.1],
+      Caltech101: [98.9, 94.4], OxfordFlowers: [98.0, 70.9], OxfordPets: [95.7, 96.0],
+      StanfordCars: [82.9, 69.5], SUN397: [82.2, 76.5], DescribableTextures: [84.4, 57.2],
+      EuroSAT: [95.8, null], Average of 11: [85.7, 72.2]}
+    ProGrad: {ImageNet: [77.0, 66.7], FGVCAircraft: [40.5, 27.6], Food101: [90.4, 89.6],
+      Caltech101: [98.0, 93.9], OxfordFlowers: [95.5, 71.9], OxfordPets: [95.1, 97.6],
+      StanfordCars: [77.7, 68.6], SUN397: [81.3, 74.2], DescribableTextures: [77.4, 52.4],
+      EuroSAT: [90.1, null], Average of 11: [82.5, 70.7]}
+    KgCoOp: {Average of 11: [80.7, 73.6]}  # from its authors' README
     CoOpIDAPL: {Food101: [90.3, 91.7], Caltech101: [98.6, 95.2], OxfordFlowers: [97.7, 78.1],
       OxfordPets: [95.4, 97.3], StanfordCars: [81.4, 75.3], SUN397: [82.2, 78.1],
       DescribableTextures: [82.2, 57.1], EuroSAT: [86.9, null], Average of 11: [83.8, 75.1]}
@@ -47,6 +68,7 @@ cross-dataset:  # Table 2
     CoCoOp: {ImageNet: [71.0, 71.9, 22.9, 86.1, 94.4, 90.1, 65.3, 67.4, 45.7, 45.4, 68.2]}
     MaPLe: {ImageNet: [71.6, 70.8, 21.8, 86.1, 92.1, 90.1, 65.6, 66.5, 46.7, 35.3, 67.8]}
     PromptSRC: {ImageNet: [71.3, 70.3, 23.9, 86.2, 93.6, 90.3, 65.7, 67.1, 46.9, 45.5, 68.8]}
+    ProGrad: {ImageNet: [72.2, 67.9, 20.6, 85.4, 91.5, 89.6, 62.4, 62.5, 39.4, 43.5, 64.3]}
     CoOp: {ImageNet: [71.5, 68.7, 18.5, 85.3, 93.7, 89.1, 64.5, 64.2, 41.9, 46.4, 66.6]}
     CoOpIDAPL: {ImageNet: [72.5, 71.7, 23.1, 86.4, 94.4, 89.8, 65.6, 67.2, 47.0, 39.5, 69.1]}
 

@@ -14,7 +14,7 @@ from idapl.config.setting import Setting, Settings
 from idapl.methods.method import Examples, Losses, Method, Ruling, gathered
 from idapl.methods.parts.gate import GatedScorer
 from idapl.methods.parts.scorers import LinearScorer, constant
-from idapl.methods.parts.templates import in_template
+from idapl.methods.parts.templates import template_features
 
 _GRID_START, _ALPHAS, _BETAS = 0.1, 20, 200  # the authors' grid
 _SEARCHING = {"SEARCH": [True]}
@@ -92,8 +92,7 @@ class TipAdapter(Method):
         return GatedScorer(LinearScorer(texts), cache, wanted >= 0)
 
     def class_features(self, classes: Sequence[Category]) -> Tensor:
-        tower = self.clip.text
-        return F.normalize(tower.encode(in_template(tower, classes, "")), dim=-1)
+        return template_features(self.clip, classes)
 
     def _searched(self, features: Tensor, targets: Tensor) -> tuple[float, float]:
         """The most accurate alpha and beta. Among equals, the settings' own come first."""

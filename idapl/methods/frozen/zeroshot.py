@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from idapl.backbone.encoders import Dense, Encoder, Pooled
 from idapl.backbone.image import CELLS, POOLED
@@ -11,7 +10,7 @@ from idapl.categories import Category
 from idapl.config.setting import Setting
 from idapl.methods.method import Method
 from idapl.methods.parts.scorers import LinearScorer, attend_to_regions
-from idapl.methods.parts.templates import in_template
+from idapl.methods.parts.templates import template_features
 
 
 class ZeroshotCLIP(Method):
@@ -31,8 +30,7 @@ class ZeroshotCLIP(Method):
         return scorer(self.clip.logit_scale * self.class_features(classes))
 
     def class_features(self, classes: Sequence[Category]) -> Tensor:
-        texts = in_template(self.clip.text, classes, self.TEMPLATE)
-        return F.normalize(self.clip.text.encode(texts), dim=-1)
+        return template_features(self.clip, classes, self.TEMPLATE)
 
 
 class DenseScorer(LinearScorer):

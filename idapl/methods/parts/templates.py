@@ -2,6 +2,10 @@
 
 from collections.abc import Sequence
 
+from torch import Tensor
+from torch.nn import functional as F
+
+from idapl.backbone.clip import Clip
 from idapl.backbone.text import TextTower
 from idapl.categories import Category
 from idapl.errors import IdaplError
@@ -16,3 +20,8 @@ def in_template(tower: TextTower, classes: Sequence[Category], template: str) ->
         text = (template or category.template).replace("{}", category.text)
         texts.append(tower.prompt(tower.tokenize(text), category.name))
     return texts
+
+
+def template_features(clip: Clip, classes: Sequence[Category], template: str = "") -> Tensor:
+    """What the frozen text tower makes of those sentences, normalised: (classes, features)."""
+    return F.normalize(clip.text.encode(in_template(clip.text, classes, template)), dim=-1)

@@ -34,6 +34,7 @@ class Context:
     position: str = "end"  # of the class name
     class_specific: bool = False
     copies: tuple[int, ...] = ()  # leading dimensions, for several independent prompts
+    zeros: int = 0  # so many of the vectors start at zero, ahead of `words`
 
 
 def small_normal(*shape: int) -> nn.Parameter:
@@ -66,13 +67,15 @@ class ContextMethod(Method):
         self.context = context = self.describe_context()
         self.unit = word_unit(clip.text.words)  # of `ctx`, and of all other learned word vectors
         words = clip.text.tokenize(context.words.replace("_", " "), context.position == "front")
-        self.frozen_words = words[context.length :]
+        worded = context.length - context.zeros
+        self.frozen_words = words[worded:]
         shape = (*context.copies, *[len(classes)] * context.class_specific, context.length)
         self.ctx = small_normal(*shape, clip.text.width)
+        self.ctx.data[..., : context.zeros, :] = 0
         if words:
-            if len(words) < context.length:
+            if len(words) < worded:
                 raise IdaplError(f"CTX_INIT {context.words!r} is shorter than N_CTX.")
-            self.ctx.data[:] = self.embed(words[: context.length]).cpu()
+            self.ctx.data[..., context.zeros :, :] = self.embed(words[:worded]).cpu()
         self.names = [self._name_tokens(category)[0] for category in classes]
         self.name_starts = [0, *itertools.accumulate(map(len, self.names))]
         self.learns_names = False

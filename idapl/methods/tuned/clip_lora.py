@@ -7,18 +7,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from idapl.backbone.clip import Clip
-from idapl.backbone.description import Capability
-from idapl.backbone.encoders import Encoder, Pixels
+from idapl.backbone.encoders import Encoder
 from idapl.backbone.packing import Packed
 from idapl.backbone.tuning import LowRank, Tuned, tuned
 from idapl.categories import DEFAULT_TEMPLATE, Category
 from idapl.config.setting import Setting, Settings
-from idapl.methods.method import Losses, Method, Ruling
-from idapl.methods.parts.scorers import LinearScorer
+from idapl.methods.method import Losses
 from idapl.methods.parts.templates import in_template
+from idapl.methods.tuned.tuned_method import TunedMethod
 
 
-class CLIPLoRA(Method):
+class CLIPLoRA(TunedMethod):
     """Learns deltas of every block's query, key and value. The text stays a template."""
 
     recipe = {
@@ -34,8 +33,6 @@ class CLIPLoRA(Method):
     RANK = Setting(2, least=1)
     DROPOUT = Setting(0.25, least=0, most=0.95)  # of the deltas' input
     TEMPLATE = Setting(DEFAULT_TEMPLATE)  # empty takes each data set's own
-    needs = (Capability.TUNED_TOWERS,)
-    fixed_shapes = False  # recording a step draws masks, so a resumed run would get other ones
 
     def __init__(self, clip: Clip, settings: Settings, classes: Sequence[Category]) -> None:
         super().__init__(clip, settings, classes)
@@ -43,13 +40,8 @@ class CLIPLoRA(Method):
         self.image = LowRank.untrained(clip.image, self.RANK, self.DROPOUT)
         self.text = LowRank.untrained(clip.text, self.RANK, self.DROPOUT)
 
-    @classmethod
-    def overruled(cls, settings: Settings) -> dict[str, Ruling]:
-        reason = f"{cls.__name__} tunes the image tower, so it always takes fresh views"
-        return super().overruled(settings) | {"DATALOADER.VIEWS": Ruling(0, reason)}
-
-    def encoder(self, training: bool) -> Encoder:
-        return Pixels(self.clip) if training else Tuned(self.clip, self.image.down, self.image.up)
+    def scoring_encoder(self) -> Encoder:
+        return Tuned(self.clip, self.image.down, self.image.up)
 
     def losses(self, inputs: Tensor, targets: Tensor) -> Losses:
         image_tower, text_tower = self._towers
@@ -57,9 +49,6 @@ class CLIPLoRA(Method):
         no_vectors = inputs.new_zeros(1, self.clip.text.width)
         texts = F.normalize(text_tower(self._packed, no_vectors), dim=-1)
         return {"image": F.cross_entropy(self.clip.logit_scale * images @ texts.T, targets)}
-
-    def scorer(self, classes: Sequence[Category]) -> nn.Module:
-        return LinearScorer(self.clip.logit_scale * self.class_features(classes))
 
     def class_features(self, classes: Sequence[Category]) -> Tensor:
         tower = tuned(self.clip.text, self.text.fixed())
