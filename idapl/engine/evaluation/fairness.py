@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from idapl.categories import resolve
 from idapl.data.dataset import Dataset, Sample
 from idapl.data.image_reader import content_digests
-from idapl.engine.models.model import UNJUDGED
 from idapl.engine.models.saving import Scoring
 from idapl.engine.models.trained_on import shortened
 from idapl.errors import IdaplError
@@ -43,7 +42,8 @@ def cross_validation(dataset: Dataset, model: Scoring) -> Dataset | None:
         return None
     everything = _all_images(dataset)
     places = training_places(everything, model.trained_on)
-    judged = {everything[n] for n in places if stored.ndim == 2 or stored[places[n]] != UNJUDGED}
+    is_judged = stored.judged.tolist()
+    judged = {everything[n] for n in places if is_judged[places[n]]}
     if not judged:
         return None
     unfair = _with_near_copies(dataset, {everything[n] for n in places}) - judged

@@ -1,9 +1,10 @@
 """Scores a model on labelled images."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from idapl.categories import BARE, Category, resolve
 from idapl.data.dataset import Dataset, Sample
@@ -48,41 +49,61 @@ def evaluate(
     """The metrics of one part of the data. `classes` are by default those of `classes_of`."""
     samples, classes = images_of(dataset, split), classes or classes_of(dataset, model)
     targets, kept = dataset.targets(samples), []
+    done = 0
+    for scores in scored_batches(model, dataset, samples, classes):
+        if observer:
+            observer(scores, targets[done : done + len(scores)])
+        kept.append(scores if dataset.multi_label else scores.argmax(1))
+        done += len(scores)
+    outputs, names = torch.cat(kept), [category.name for category in classes]
+    if not dataset.multi_label:
+        independent = len(set(dataset.groups(samples)))
+        return Results(metrics.classification(outputs, targets, names, independent))
+    decisions = tag_margins(outputs, classes, model) > 0
+    return Results(metrics.tagging(outputs[:, : len(classes)], targets, decisions, names))
+
+
+def scored_batches(
+    model: Scoring, dataset: Dataset, samples: Sequence[Sample], classes: Sequence[Category]
+) -> Iterator[Tensor]:
+    """Scores of `classes` and then of the yardstick, cross-validated where the data says so."""
+    places = training_places(samples, model.trained_on) if dataset.cross_validated else {}
     with progress("Scoring", len(samples), "image") as bar:
         done, paths = 0, [sample.path for sample in samples]
         for scores in model.score_files(paths, [*classes, *model.yardstick], dataset.as_displayed):
             if not scores.isfinite().all():
                 raise IdaplError("The model's scores are not finite. Try MODEL.PRECISION fp32.")
-            if observer:
-                observer(scores, targets[done : done + len(scores)])
-            kept.append(scores if dataset.multi_label else scores.argmax(1))
+            yield as_if_unseen(scores, done, places, classes, model)
             done += len(scores)
             bar.update(len(scores))
-    outputs, names = torch.cat(kept), [category.name for category in classes]
-    if dataset.cross_validated and model.cross_validated is not None:
-        _put_cross_validated(outputs, samples, classes, model)
-    if not dataset.multi_label:
-        independent = len(set(dataset.groups(samples)))
-        return Results(metrics.classification(outputs, targets, names, independent))
-    if model.thresholds is None:  # a single-label model decides on its best class alone
-        decisions = outputs == outputs.amax(1, keepdim=True)
-    else:
-        cuts = thresholds_for(classes, model.classes, model.thresholds, outputs)
-        outputs = outputs[:, : len(classes)]
-        decisions = outputs > cuts
-    return Results(metrics.tagging(outputs, targets, decisions, names))
 
 
-def _put_cross_validated(
-    outputs: Tensor, samples: Sequence[Sample], classes: Sequence[Category], model: Scoring
-) -> None:
-    """In place of the outputs for the images that the model was trained on."""
+def as_if_unseen(
+    scores: Tensor,
+    start: int,
+    places: Mapping[int, int],
+    classes: Sequence[Category],
+    model: Scoring,
+) -> Tensor:
+    """Replaces the rows of training images, in a batch that begins with sample `start`."""
+    if rows := [row for row in range(len(scores)) if start + row in places]:
+        scores[rows] = cross_validated_scores([places[start + row] for row in rows], classes, model)
+    return scores
+
+
+def cross_validated_scores(
+    places: Sequence[int], classes: Sequence[Category], model: Scoring
+) -> Tensor:
+    """(places, classes), of the model's training examples. Untrained classes have no chance."""
     assert model.cross_validated is not None
-    places = training_places(samples, model.trained_on)
-    stored = model.cross_validated[list(places.values())]
-    if stored.ndim == 2:
-        own = {category.identity: label for label, category in enumerate(model.classes)}
-        outputs[list(places)] = stored[:, [own[category.identity] for category in classes]]
-    else:
-        listed = {category.identity: label for label, category in enumerate(classes)}
-        outputs[list(places)] = torch.tensor([listed[c.identity] for c in model.classes])[stored]
+    own = {category.identity: label for label, category in enumerate(model.classes)}
+    logits = F.pad(model.cross_validated.logits(places, len(own)), (0, 1), value=-torch.inf)
+    return logits[:, [own.get(category.identity, -1) for category in classes]]
+
+
+def tag_margins(scores: Tensor, classes: Sequence[Category], model: Scoring) -> Tensor:
+    """How far each of `classes` is above its threshold: (images, classes)."""
+    if model.thresholds is None:  # a single-label model decides on its best class alone
+        return scores - scores.amax(1, keepdim=True) + torch.finfo().tiny
+    cuts = thresholds_for(classes, model.classes, model.thresholds, scores)
+    return scores[:, : len(classes)] - cuts

@@ -19,6 +19,7 @@ from idapl.config.setting import Settings
 from idapl.config.tree import Config, flatten
 from idapl.data.image_reader import ImageReader
 from idapl.data.images import Preprocessing
+from idapl.engine.models.cross_validated import CrossValidated
 from idapl.engine.models.predictor import Predictor
 from idapl.engine.models.state import build_method, load_learned
 from idapl.engine.models.thresholds import YARDSTICK
@@ -29,8 +30,6 @@ from idapl.methods.method import Method
 from idapl.methods.registry import method_named, source_of
 from idapl.support.files import digest
 from idapl.support.tensors import tensor_digests
-
-UNJUDGED = -1  # in place of a cross-validated class
 
 
 class Scored(NamedTuple):
@@ -59,8 +58,7 @@ class Model:
     record: dict[str, Any] = field(default_factory=dict)  # how it was trained
     thresholds: Tensor | None = None  # of a multi-label model, one for each of its classes
     trained_on: Mapping[str, int] = field(default_factory=dict)  # digest's start to example's place
-    # For each training example, by a model that had not seen it: its class, or else all its scores.
-    cross_validated: Tensor | None = None
+    cross_validated: CrossValidated | None = None  # if its method can tell
     saved: Saved | None = None  # without it, the method is as it starts
 
     @functools.cached_property

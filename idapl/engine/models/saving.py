@@ -16,6 +16,7 @@ from idapl.categories import Category
 from idapl.config.setting import Settings
 from idapl.config.tree import flatten
 from idapl.engine.models import whereabouts
+from idapl.engine.models.cross_validated import CrossValidated
 from idapl.engine.models.ensemble import Ensemble
 from idapl.engine.models.migration import from_format_1
 from idapl.engine.models.model import Model, Saved
@@ -133,7 +134,7 @@ def _taken_apart(model: Scoring) -> tuple[dict[str, Any], Tensors]:
     if model.trained_on:
         tensors[".trained_on"] = packed(model.trained_on)
     if model.cross_validated is not None:
-        tensors[".cross_validated"] = model.cross_validated
+        tensors |= {f".cross_validated.{k}": t for k, t in model.cross_validated.tensors().items()}
     if predictor := model.predictor():
         header["predictor"], parts = predictor.taken_apart()
         tensors |= {f".predictor.{key}": tensor for key, tensor in parts.items()}
@@ -164,5 +165,6 @@ def _put_together(
     learned = {key: tensor for key, tensor in tensors.items() if not key.startswith(".")}
     trained_on = unpacked(tensors[".trained_on"]) if ".trained_on" in tensors else {}
     saved = Saved(path, learned, header["backbone"], predictor)
-    cross_validated = tensors.get(".cross_validated")
+    crossed = _under(".cross_validated.", tensors)
+    cross_validated = CrossValidated(**crossed) if crossed else None
     return Model(cfg, classes, header["record"], thresholds, trained_on, cross_validated, saved)

@@ -15,6 +15,7 @@ from idapl.data.dataset import Dataset
 from idapl.engine.device import PeakMemory, device_of
 from idapl.engine.evaluation.fairness import for_choosing
 from idapl.engine.evaluation.scoring import evaluate
+from idapl.engine.models.cross_validated import CrossValidated
 from idapl.engine.models.model import Model
 from idapl.engine.models.opening import find_model, open_model
 from idapl.engine.models.saving import (
@@ -33,7 +34,7 @@ from idapl.engine.settings.inputs import backbone
 from idapl.engine.settings.testing import OF_THE_MACHINE, file_keys
 from idapl.engine.training.checkpoint import read_checkpoint, write_checkpoint
 from idapl.engine.training.curves import Curves, extend, for_the_record
-from idapl.engine.training.decisions import fitted_thresholds, judged_classes
+from idapl.engine.training.decisions import fitted_thresholds
 from idapl.engine.training.feed import CaptionFeed, Feed, ImageFeed, derived_seed
 from idapl.engine.training.forecast import forecast
 from idapl.engine.training.identity import require_same_run
@@ -265,9 +266,8 @@ class Training:
         if self.dataset.multi_label:
             self.model.thresholds = fitted_thresholds(self.model, self.feed)
         if held_out is not None and len(self.shots) == len(held_out):  # a place for each digest
-            self.model.cross_validated = (
-                held_out if self.dataset.multi_label else judged_classes(held_out, self.feed)
-            )
+            feed = self.feed
+            self.model.cross_validated = CrossValidated.of(held_out, feed.targets, feed.groups)
         learned = self.method.learned()
         trained = (p for k, p in self.method.named_parameters() if p.requires_grad and k in learned)
         self.record["parameters"] = sum(parameter.numel() for parameter in trained)
