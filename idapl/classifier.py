@@ -5,7 +5,7 @@ import numbers
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import torch
 from PIL import Image
@@ -28,6 +28,9 @@ from idapl.engine.settings.testing import split_for_testing
 from idapl.errors import IdaplError
 from idapl.support.arguments import PathLike, as_path, expect, system_errors_explained
 from idapl.support.logs import warnings_shown
+
+if TYPE_CHECKING:
+    from idapl.engine.export.writing import Exported
 
 logger = logging.getLogger(__name__)
 
@@ -129,6 +132,19 @@ class Classifier:
         """An image as `module` takes it, (3, size, size)."""
         model = self._single()
         return model.preprocessing.normalised(*model.prepare(as_source(image)))
+
+    @system_errors_explained()
+    def export(
+        self,
+        out: PathLike,
+        classes: Sequence[str] | None = None,
+        check: PathLike | Iterable[PathLike] | None = None,
+        overwrite: bool = False,
+    ) -> "Exported":
+        """Writes one ONNX file, once it agrees with `predict` on the files or folders `check`."""
+        from idapl.engine.export.writing import export  # it takes the extra `onnx`
+
+        return export(self.model, self._categories(classes), out, check, overwrite)
 
     @torch.no_grad()
     def nearest_words(self, count: int = 3) -> dict[str, list[list[str]]]:

@@ -148,7 +148,9 @@ class OwnTextTower(TextTower):
         start token before block i + 1.
         """
         prompts = learned.reshape(-1, *learned.shape[-2:])
-        groups = prompts.split(max(1, PASS_TOKENS // packed.size))
+        at_once = max(1, PASS_TOKENS // packed.size)
+        # An exported graph serves any number of prompts, so it cannot count groups of them.
+        groups = [prompts] if torch.compiler.is_compiling() else prompts.split(at_once)
         jobs = [(rows, group) for group in groups for rows in packed.passes]
         recomputed = len(jobs) - KEPT_PASSES if learned.requires_grad or self.learns else 0
         outputs = [
@@ -157,8 +159,9 @@ class OwnTextTower(TextTower):
             else self._pool(*job, deep)
             for number, job in enumerate(jobs)
         ]
-        # Either there is one pass, or each group is one prompt: both flatten in the same order.
-        features = torch.cat(outputs).unflatten(0, (len(prompts), -1))
+        passes = len(packed.passes)
+        by_group = [torch.cat(outputs[at : at + passes], 1) for at in range(0, len(jobs), passes)]
+        features = torch.cat(by_group)
         return features.index_select(1, packed.order).reshape(
             *learned.shape[:-2], -1, features.shape[-1]
         )
@@ -182,20 +185,24 @@ class OwnTextTower(TextTower):
         return torch.cat(states)[torch.cat(owners).argsort(stable=True)]
 
     def _pool(self, rows: Any, prompts: Tensor, deep: Sequence[Tensor]) -> Tensor:
+        """(prompts, the rows' texts, features)."""
+        count = prompts.shape[0]
+
         def ends(x: Tensor) -> Tensor:
-            return x.reshape(len(prompts), -1, self.width).index_select(1, rows.ends).flatten(0, 1)
+            return x.reshape(count, -1, self.width).index_select(1, rows.ends).flatten(0, 1)
 
         x, mask = self._before_last(rows, prompts, deep)
         if self.layout.averages:
-            x = self.ln_final(self.blocks[-1](x, mask=mask))
-            return self.projection(_mean(x, rows.pooled.repeat(len(prompts), 1)))
-        return self.projection(self.ln_final(self.blocks[-1](x, mask=mask, keep=ends)))
+            x = _mean(self.ln_final(self.blocks[-1](x, mask=mask)), rows.pooled.repeat(count, 1))
+        else:
+            x = self.ln_final(self.blocks[-1](x, mask=mask, keep=ends))
+        return self.projection(x).unflatten(0, (count, -1))
 
     def _before_last(
         self, rows: Rows, prompts: Tensor, deep: Sequence[Tensor]
     ) -> tuple[Tensor, Tensor | None]:
         """The last block's input (prompts × rows, length, width) and its attention mask."""
-        first = torch.arange(len(prompts), device=prompts.device) * prompts.shape[1]
+        first = torch.arange(prompts.shape[0], device=prompts.device) * prompts.shape[1]
         slots = (slot(0) - rows.tokens).clamp(min=0) + first[:, None, None]
         x = torch.where(
             rows.tokens[..., None] < 0,
@@ -203,7 +210,7 @@ class OwnTextTower(TextTower):
             F.embedding(rows.tokens.clamp(min=0), self.embeddings),
         )
         x = (x + self.positions[rows.positions]).flatten(0, 1)
-        mask = rows.mask().repeat(len(prompts), 1, 1)[:, None] if rows.masked else None
+        mask = rows.mask().repeat(prompts.shape[0], 1, 1)[:, None] if rows.masked else None
         for depth, block in enumerate(self.blocks[:-1]):
             x = block(x, mask=mask)
             if depth < len(deep):  # deep prompts lie in the prefix, which starts every row

@@ -14,6 +14,7 @@ from torchvision.transforms import functional as TF
 
 from idapl.data.decoding import open_image
 
+LONGEST_STRIP = 100  # times its shorter side; a centre crop starts by cutting off the rest
 _SHRUNK = 0.75  # with margins, the least share of its length that a side keeps
 
 
@@ -77,7 +78,7 @@ class Preprocessing:
 
 def _trimmed(image: Image.Image) -> Image.Image:
     """The middle of a very long strip, which would take gigabytes to enlarge whole."""
-    limit = 100 * min(image.size)
+    limit = LONGEST_STRIP * min(image.size)
     width, height = min(image.width, limit), min(image.height, limit)
     return image if (width, height) == image.size else image.crop(_centred(image, width, height))
 

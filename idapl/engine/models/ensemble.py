@@ -101,10 +101,15 @@ class Ensemble:
         return score
 
     def merge(self, scores: Iterable[Tensor]) -> Tensor:
-        """The weighted sum of the members' scores, each scaled to its range."""
-        pairs = zip(scores, self.ranges, strict=True)
-        first, second = ((score - low) / (high - low) for score, (low, high) in pairs)
-        return second.lerp(first, self.weight)
+        """Its scores, from those of its members."""
+        return merged(self.weight, self.ranges, scores)
+
+
+def merged(weight: float, ranges: list[tuple[float, float]], scores: Iterable[Tensor]) -> Tensor:
+    """The weighted sum of two members' scores, each scaled to its range."""
+    pairs = zip(scores, ranges, strict=True)
+    first, second = ((score - low) / (high - low) for score, (low, high) in pairs)
+    return second.lerp(first, weight)
 
 
 def fit_ensemble(first: Model, second: Model, weight: float, dataset: Dataset) -> Ensemble:
