@@ -5,7 +5,9 @@ import sys
 from argparse import Namespace
 from pathlib import Path
 
+from idapl.experiments.protocols import PROTOCOLS
 from idapl.experiments.reports.formats import render
+from idapl.experiments.reports.layout import Layout
 from idapl.experiments.reports.tables import read_tables
 from idapl.support.arguments import as_path
 from idapl.support.logs import Console, logging_to
@@ -13,12 +15,19 @@ from idapl.support.logs import Console, logging_to
 
 def run(options: Namespace) -> int:
     """`idapl run`. The exit code is 1 if any run failed."""
-    from idapl.experiments import planning, sweep  # imports torch, which a report does not need
+    from idapl.experiments import grid, planning, sweep  # import torch, which a report can spare
 
     out = as_path(options.out, "--out")
     settings = options.settings | ({"DATASET.ROOT": options.root} if options.root else {})
     jobs = planning.plan(
-        options.protocol, out, options.data, options.method, options.seed, settings
+        options.protocol,
+        out,
+        options.data,
+        options.method,
+        options.seed,
+        settings,
+        grid.read_grid(options.sweep),
+        options.max_epochs,
     )
     if options.dry_run:
         for job in jobs:
@@ -34,7 +43,9 @@ def run(options: Namespace) -> int:
             sweep.run_in_turn(jobs) if in_turn else sweep.run_on_ray(jobs, options.ray or None)
         )
     if any((out / options.protocol).rglob("results.json")):
-        print(f"\n{render(read_tables(out / options.protocol), 'terminal')}")
+        whole = PROTOCOLS[options.protocol].table_of
+        layout = Layout(paper=True, columns=["published"]) if whole else Layout()
+        print(f"\n{render(read_tables(out / options.protocol), 'terminal', layout)}")
     for failure in failures:
         print(f"error: {failure}", file=sys.stderr)
     return int(bool(failures))
@@ -46,6 +57,6 @@ def report(options: Namespace) -> None:
 
     folder = as_path(options.folder, "DIR")
     tables = read_tables(folder)
-    print(render(tables, options.format))
+    print(render(tables, options.format, Layout(options.paper, options.columns, options.baseline)))
     for path in plot_tables(tables, as_path(options.plots or folder / "plots", "--plots")):
         print(f"Plot: {path}", file=sys.stderr)

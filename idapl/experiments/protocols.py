@@ -1,6 +1,6 @@
 """The papers' experiments, declared: which rows to train, and which columns to test them on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,7 @@ class Variant:
     )
     weight: float | None = None  # of this row in an ensemble with `after`
     takes: str = ""  # an override that is for this row alone; without it the row is left out
+    swept: Settings = field(default_factory=dict)  # its values of the keys that the user sweeps
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,8 @@ class Protocol:
     transfer: bool = False  # train on the first data set and test on each
     recipe_suffix: str = ""  # of a recipe to prefer, where the method has one
     bars: bool = False  # plot the rows side by side
+    by_method: Mapping[str, Settings] = field(default_factory=dict)  # where the paper left a recipe
+    table_of: str = ""  # the protocol whose published table it gives, with all of its rows
 
 
 def sweep(axis: str, key: str, values: Sequence[float], **common: Any) -> list[Variant]:
@@ -46,6 +49,11 @@ def sweep(axis: str, key: str, values: Sequence[float], **common: Any) -> list[V
 ELEVEN = (
     *("imagenet", "oxford_flowers", "fgvc_aircraft", "food101", "caltech101", "oxford_pets"),
     *("stanford_cars", "sun397", "dtd", "eurosat", "ucf101"),
+)
+# The paper's rows in its order, and KgCoOp.
+TABLE_1 = (
+    *("ZeroshotCLIP", "CLIPAdapter", "CoOp", "CoCoOp", "PLOT", "CnOp", "RAMT", "MaPLe"),
+    *("CLIPASelf", "PromptSRC", "ProGrad", "KgCoOp", "CoOpIDAPL", "MaPLeIDAPL"),
 )
 BASE: dict[str, Any] = {
     "settings": {"DATASET.NUM_SHOTS": 16, "DATASET.SUBSAMPLE_CLASSES": "base"},
@@ -81,6 +89,14 @@ TEMPLATE = "TRAINER.ZEROSHOT.TEMPLATE"
 
 PROTOCOLS = {
     "base2new": Protocol("Table 1: train on base classes, test on novel ones", ELEVEN, **BASE),
+    "table1": Protocol(
+        "Table 1 with all of its methods, beside the published figures",
+        ELEVEN,
+        TABLE_1,
+        by_method={"CoOp": {"OPTIM.MAX_EPOCH": 200}},
+        table_of="base2new",
+        **BASE,
+    ),
     "cross-dataset": Protocol("Table 2: train on the first data set", ELEVEN, **TRANSFER),
     "ablation": Protocol(
         "Table 3: IDAPL's parts, one by one",
@@ -141,6 +157,17 @@ PROTOCOLS = {
         rows=[
             Variant(f"views {v or 'fresh'}", {"DATALOADER.VIEWS": v}) for v in (1, 2, 4, 8, 16, 0)
         ],
+        **BASE,
+    ),
+    "discriminator": Protocol(
+        "IDAPL's discriminator, and our warm-up of it",
+        ("eurosat", "caltech101", "stanford_cars"),
+        rows=[
+            Variant("no discriminator", NO_UDID, "CoOpIDAPL"),
+            Variant("discriminator", {"TRAINER.IDAPL.WARMUP_STEPS": 0}, "CoOpIDAPL"),
+            Variant("discriminator and warm-up", {}, "CoOpIDAPL"),
+        ],
+        bars=True,
         **BASE,
     ),
     "plus-ablation": Protocol(

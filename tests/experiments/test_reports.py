@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from idapl.cli.main import main
 from idapl.experiments.reports.formats import render
+from idapl.experiments.reports.layout import Layout
 from idapl.experiments.reports.plots import plot_confusion, plot_tables
 from idapl.experiments.reports.tables import read_tables
 
@@ -206,7 +207,10 @@ def places(content):
 def test_no_damage_to_one_file_hides_another(data, damage):
     costs = {"seconds": 1, "encoding_seconds": 1, "parameters": 1, "peak_memory_mib": 1}
     more = {"views": 0, "backbone": "b", "changes": {"A": 1}, "identity": {"weights": "w"}}
+    more["curves"] = {"losses": {"image": {"1": 0.5}}}
     damaged = results(1, "novel", 70, **costs, **more)
+    damaged |= {"total": 10, "outcomes": {"right": "/gA=", "independent": 10}}
+    damaged["protocol"] |= {"swept": {"LR": 1}, "epochs_cut": [2, 1]}
     damaged["protocol"] |= {"row": "r", "declared": {}, "expected": {"seeds": [1], "rows": ["r"]}}
     holder, key = data.draw(st.sampled_from(list(places(damaged))))
     holder[key] = damage
@@ -217,6 +221,7 @@ def test_no_damage_to_one_file_hides_another(data, damage):
         save(Path(name), damaged)
         tables = read_tables(Path(name))
     assert all("83.0" in render(tables, form) for form in FORMS)
+    assert "83.0" in render(tables, "latex", Layout(True, ["published"]))
 
 
 @pytest.fixture

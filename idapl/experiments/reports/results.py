@@ -1,12 +1,17 @@
 """Reads the evaluations under a folder, and says which of its runs cannot be reported."""
 
+import base64
 import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from idapl.errors import IdaplError
 from idapl.support.files import read_json
+
+EPOCHS = "epochs"  # among a run's settings, if `--max-epochs` shortened it
 
 
 class Conditions(NamedTuple):
@@ -28,7 +33,14 @@ class Expected(NamedTuple):
     seeds: list[int]
 
 
-@dataclass(frozen=True)
+class Outcomes(NamedTuple):
+    """Of the test images, in their order."""
+
+    right: np.ndarray
+    independent: int  # how many there are if near-copies count once
+
+
+@dataclass(frozen=True, eq=False)
 class Run:
     """What a report needs of one `results.json`."""
 
@@ -38,7 +50,7 @@ class Run:
     column: str
     expected: Expected
     series: str | None  # the line that it belongs to in a plot
-    point: tuple[str, float] | None  # its axis and its place on that line
+    places: dict[str, float | str]  # where it lies on each axis that was swept
     method: str
     in_checkout: bool  # trained by a checkout's own trainer
     backbone: str | None
@@ -55,6 +67,8 @@ class Run:
     test_images: str
     costs: dict[str, float]  # parameters, times and memory, as far as they were measured
     extra_resources: list[str]
+    outcomes: Outcomes | None
+    curves: dict[str, dict[int, float]]  # by what they show, and by epoch
 
 
 def read_runs(folder: Path) -> tuple[list[Run], list[str]]:
@@ -67,7 +81,7 @@ def read_runs(folder: Path) -> tuple[list[Run], list[str]]:
                 runs.append(_run(content))
         except IdaplError as error:
             notes.append(f"Left out: {error}")
-        except (AttributeError, LookupError, TypeError, ValueError):
+        except (AttributeError, ArithmeticError, LookupError, TypeError, ValueError):
             notes.append(f"Left out: {path} is damaged, or is another program's.")
     # Dassl adds the time to a log's name when the folder already has one.
     logged = {log.parent for log in folder.rglob("log.txt*") if _has_result(log)}
@@ -102,7 +116,7 @@ def _run(content: dict[str, Any]) -> Run:
         column=_checked(protocol["column"], str),
         expected=_expected(protocol.get("expected", {})),
         series=_optional(protocol.get("series"), str),
-        point=_point(*protocol["point"]) if protocol.get("point") else None,
+        places=_places(protocol),
         method=f"checkout's {method}" if in_checkout else method,
         in_checkout=in_checkout,
         backbone=_optional(training.get("backbone"), str),
@@ -125,6 +139,9 @@ def _run(content: dict[str, Any]) -> Run:
         test_images=_checked(content["identity"]["test images"], str),
         costs=_costs(training),
         extra_resources=[_checked(name, str) for name in resources],
+        outcomes=_outcomes(content) if "outcomes" in content else None,
+        # An ensemble's record has the curves of one member.
+        curves={} if "weight" in changes else _curves(training.get("curves", {})),
     )
 
 
@@ -144,8 +161,24 @@ def _amount(value: Any) -> float:
     return value
 
 
-def _point(axis: Any, place: Any) -> tuple[str, float]:
-    return _checked(axis, str), _checked(place, (int, float))
+def _places(protocol: dict[str, Any]) -> dict[str, float | str]:
+    places = dict([protocol["point"]] if protocol.get("point") else []) | protocol.get("swept", {})
+    return {_checked(axis, str): _checked(at, (int, float, str)) for axis, at in places.items()}
+
+
+def _outcomes(content: dict[str, Any]) -> Outcomes:
+    stored, total = content["outcomes"], content["total"]
+    bits = np.unpackbits(np.frombuffer(base64.b64decode(stored["right"]), np.uint8))
+    right = bits[:total].astype(bool)
+    if len(right) != total or not math.isclose(100 * int(right.sum()) / total, content["accuracy"]):
+        raise ValueError(stored)
+    return Outcomes(right, min(total, _checked(stored["independent"], int)))
+
+
+def _curves(stored: dict[str, Any]) -> dict[str, dict[int, float]]:
+    named = {f"{term} loss": points for term, points in stored.get("losses", {}).items()}
+    named |= {f"validation {m} (%)": points for m, points in stored.get("validation", {}).items()}
+    return {name: {int(e): float(v) for e, v in points.items()} for name, points in named.items()}
 
 
 def _expected(lists: dict[str, Any]) -> Expected:
@@ -190,6 +223,9 @@ def _own_settings(
     usual_classes = "base" if protocol["name"] == "base2new" else "all"
     if not declared and classes not in (None, usual_classes):
         settings["DATASET.SUBSAMPLE_CLASSES"] = classes
+    if cut := protocol.get("epochs_cut"):
+        settings.pop("OPTIM.MAX_EPOCH", None)
+        settings[EPOCHS] = "cut from {} to {}".format(*cut)
     return {key: value for key, value in settings.items() if declared.get(key) != value}
 
 

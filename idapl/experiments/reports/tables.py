@@ -2,12 +2,13 @@
 
 import dataclasses
 import statistics
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from idapl.errors import IdaplError
+from idapl.experiments.protocols import PROTOCOLS
 from idapl.experiments.reports.results import Conditions, Run, read_runs
 
 ZERO_SHOT = "Zero-shot CLIP"
@@ -15,7 +16,7 @@ COLLAPSE_POINTS = 25  # the published CoOp is up to 19 points below zero-shot on
 _ORDER = {"base": 0, "novel": 1, "all": 2}
 
 
-@dataclass
+@dataclass(eq=False)
 class Row:
     """One method under one set of settings, over its seeds."""
 
@@ -27,6 +28,7 @@ class Row:
     seeds: list[int] = field(default_factory=list)  # those expected, whether run or not
     unofficial: set[str] = field(default_factory=set)  # columns scored on another split
     collapsed: set[tuple[str, int]] = field(default_factory=set)  # columns and seeds
+    parts: list["Row"] = field(default_factory=list)  # of an average: the data sets' own rows
 
     def by_seed(self, column: str) -> dict[int, float]:
         """Its scores in a column. H has the seeds with both a base and a novel score."""
@@ -35,9 +37,10 @@ class Row:
         base, novel = self.by_seed("base"), self.by_seed("novel")
         return {s: statistics.harmonic_mean([base[s], novel[s]]) for s in base if s in novel}
 
-    def mean(self, column: str) -> float | None:
-        """Over the seeds. H is the harmonic mean of the two means, as the papers compute it."""
-        if not (scores := self.by_seed(column)):
+    def mean(self, column: str, seeds: Collection[int] = ()) -> float | None:
+        """Over all or these seeds. H is the harmonic mean of the two means, as in the papers."""
+        scores = {s: score for s, score in self.by_seed(column).items() if s in seeds or not seeds}
+        if not scores:
             return None
         if column != "H":
             return statistics.fmean(scores.values())
@@ -69,6 +72,8 @@ class Table:
     metric: str = "accuracy"
     columns: list[str] = field(default_factory=list)
     rows: list[Row] = field(default_factory=list)
+    is_average: bool = False
+    source: str | None = None  # what was trained on, if the table is one target of a transfer
 
     def columns_with_harmonic(self) -> list[str]:
         """H follows base and novel, where there are both."""
@@ -76,6 +81,24 @@ class Table:
         if "base" in columns and "novel" in columns:
             columns.insert(columns.index("novel") + 1, "H")
         return columns
+
+    def of_target(self, column: str) -> "Table":
+        """One column of a transfer, as the table of that data set."""
+        rows = [
+            dataclasses.replace(
+                row,
+                runs=[
+                    dataclasses.replace(run, dataset=column, column="all")
+                    for run in row.runs
+                    if run.column == column
+                ],
+                scores={"all": row.by_seed(column)},
+                unofficial={"all"} if column in row.unofficial else set(),
+                collapsed={("all", seed) for seed in row.collapsed_seeds(column)},
+            )
+            for row in self.rows
+        ]
+        return Table(self.protocol, column, self.metric, ["all"], rows, source=self.dataset)
 
 
 @dataclass
@@ -106,7 +129,7 @@ def read_tables(folder: Path) -> Report:
                 own.append(_table(protocol, name, metric, [r for r in runs if r.metric == metric]))
         tables += own
         if len(own) > 1 and protocol != "single":
-            tables.append(_average(own))
+            tables.append(averaged(own, lined_up(own)))
     return Report(tables, notes)
 
 
@@ -146,6 +169,8 @@ def _table(protocol: str, dataset: str, metric: str, runs: list[Run]) -> Table:
     labels = list(dict.fromkeys(label for run in runs for label in run.expected.rows))
     present = {row.label for row in table.rows}
     table.rows += [Row(label) for label in labels if label not in present]
+    if protocol in PROTOCOLS and PROTOCOLS[protocol].table_of:  # however its runs were started
+        labels = [*PROTOCOLS[protocol].methods, *labels]
     table.rows.sort(key=lambda row: labels.index(row.label) if row.label in labels else len(labels))
     if all(row.label != "ZeroshotCLIP" for row in table.rows):
         table.rows = baselines + table.rows
@@ -171,6 +196,9 @@ def _as_zero_shot(run: Run, score: float) -> Run:
         conditions=run.conditions._replace(views=None),
         inputs=(None, None),
         costs={},
+        places={},
+        outcomes=None,
+        curves={},
     )
 
 
@@ -204,18 +232,43 @@ def _share_a_row(one: Run, other: Run) -> bool:
     return not same_seed or one.model == other.model
 
 
-def _average(tables: list[Table]) -> Table:
+def lined_up(tables: Sequence[Table]) -> list[list[Row | None]]:
+    """For each kind of row, its row in each of the tables, or None."""
+    ran = {row.label for table in tables for row in table.rows if row.conditions}
+    lines: list[list[Row | None]] = []
+    placed: set[Row | None] = set()
+    for home in sorted(tables, key=lambda t: -sum(bool(row.conditions) for row in t.rows)):
+        for row in home.rows:
+            if row not in placed and (row.conditions or row.label not in ran):
+                lines.append([row if t is home else _counterpart(row, t) for t in tables])
+                placed.update(lines[-1])
+    return lines
+
+
+def _counterpart(model: Row, table: Table) -> Row | None:
+    """Each data set may be thinned by its own TEST.EVERY. Among several, the same one counts."""
+
+    def kind(row: Row) -> tuple[Any, ...]:
+        return row.label, row.settings, row.conditions and row.conditions._replace(every=1)
+
+    alike = [row for row in table.rows if kind(row) == kind(model)]
+    if len(alike) > 1:
+        alike = [row for row in alike if row.conditions == model.conditions]
+    return alike[0] if len(alike) == 1 else None
+
+
+def averaged(tables: Sequence[Table], lines: Sequence[Sequence[Row | None]]) -> Table:
     """A seed is averaged only where every data set has it; nothing missing is averaged away."""
     first = max(tables, key=lambda table: len(table.rows))
-    average = Table(first.protocol, f"Average of {len(tables)}", first.metric, first.columns)
-    for model in first.rows:
-        kind = (model.label, model.settings, model.conditions)
-        alike = [[r for r in t.rows if (r.label, r.settings, r.conditions) == kind] for t in tables]
-        rows = [row for found in alike for row in found]
-        row = Row(*kind, seeds=sorted({seed for r in rows for seed in r.seeds}))
+    name = f"Average of {len(tables)}"
+    average = Table(first.protocol, name, first.metric, first.columns, is_average=True)
+    for line in lines:
+        rows = [row for row in line if row]
+        row = Row(rows[0].label, rows[0].settings, rows[0].conditions, parts=rows)
+        row.seeds = sorted({seed for r in rows for seed in r.seeds})
         row.unofficial = {column for r in rows for column in r.unofficial}
         row.collapsed = {cell for r in rows for cell in r.collapsed}
-        if all(len(found) == 1 for found in alike):
+        if all(line):
             row.scores = {column: _mean_scores(rows, column) for column in first.columns}
         average.rows.append(row)
     return average

@@ -1,12 +1,13 @@
 """What a table says to a reader: its title, its rows' labels, its cells and its notes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from idapl.experiments.reports.published import published_parameters, published_scores
 from idapl.experiments.reports.tables import COLLAPSE_POINTS, ZERO_SHOT, Row, Table
+from idapl.support.wording import counted
 
 UNOFFICIAL, COLLAPSED = "†", "‡"
-_COSTS = {
+COSTS = {
     "Parameters": "parameters",
     "Encode s": "encoding_seconds",
     "Train s": "training_seconds",
@@ -35,19 +36,63 @@ def row_label(row: Row, without: Sequence[str] = ()) -> str:
     return f"{row.label} ({', '.join(remarks)})" if remarks else row.label
 
 
-def _remarks(row: Row) -> list[str]:
-    remarks = []
+def row_names(table: Table) -> list[str]:
+    """The labels of its rows, for where there is no Views column."""
+    shared = shared_remarks(table)
+    return told_apart([row_label(row, shared) for row in table.rows], table.rows)
+
+
+def told_apart(names: Sequence[str], rows: Sequence[Row]) -> list[str]:
+    """A name says the views where nothing else differs."""
+    views_by_name: dict[str, set[str]] = {}
+    for name, row in zip(names, rows, strict=True):
+        views_by_name.setdefault(name, set()).add(views(row))
+    return [
+        f"{name}, {views(row)} views" if len(views_by_name[name]) > 1 else name
+        for name, row in zip(names, rows, strict=True)
+    ]
+
+
+def setting_name(key: str) -> str:
+    """As short as a label needs it."""
+    return "backbone" if "BACKBONE" in key else key.rpartition(".")[2]
+
+
+def departures(row: Row) -> list[str]:
+    """What is unusual about a row, a sentence each."""
+    sentences = list(_remarks(row).values())
+    if row.conditions and (stored := row.conditions.views):
+        sentences.append(f"Trained on {counted(stored, 'stored view')} of each image.")
+    return sentences
+
+
+def _remarks(row: Row) -> dict[str, str]:
+    """In a few words for a label, and in a sentence for a footnote."""
+    remarks = {}
+    swept = {axis for part in row.parts or [row] for run in part.runs for axis in run.places}
     for key, value in row.settings.items():
-        name = "backbone" if "BACKBONE" in key else key.rpartition(".")[2]
-        remarks.append(f"{name} {value}")
+        if setting_name(key) not in swept:  # else the label has it
+            remark = f"{setting_name(key)} {value}"
+            remarks[remark] = f"{remark[0].upper()}{remark[1:]}."
     if conditions := row.conditions:
         if conditions.split != "test":
-            remarks.append(conditions.split)
-        if conditions.every > 1:
-            remarks.append(f"1 image in {conditions.every}")
+            remarks[conditions.split] = f"Tested on {conditions.split} images."
+        remarks |= {share: f"Tested on {share}." for share in _thinning(row)}
         if conditions.precision and conditions.precision != "fp32":
-            remarks.append(conditions.precision)
+            remarks[conditions.precision] = f"Computed in {conditions.precision}."
     return remarks
+
+
+def _thinning(row: Row) -> list[str]:
+    """Where the data sets of an average differ in it, it names them."""
+    datasets: dict[int, dict[str, None]] = {}
+    for run in (run for part in row.parts or [row] for run in part.runs):
+        datasets.setdefault(run.conditions.every, {})[run.dataset] = None
+    return [
+        f"1 image in {every}" + (f" of {' and '.join(names)}" if len(datasets) > 1 else "")
+        for every, names in datasets.items()
+        if every > 1
+    ]
 
 
 def views(row: Row) -> str:
@@ -57,38 +102,35 @@ def views(row: Row) -> str:
     return str(row.conditions.views or "fresh")
 
 
-def grid(table: Table) -> list[list[str]]:
-    """The headings and then each row, without the columns that no row fills."""
-    rows = [_cells(table, row) for row in table.rows]
-    if not rows:
-        return [[]]
-    headings = [heading for heading in rows[0] if any(row[heading] for row in rows)]
-    return [headings, *([row[heading] for heading in headings] for row in rows)]
-
-
-def _cells(table: Table, row: Row) -> dict[str, str]:
-    cells = {"Method": row_label(row, shared_remarks(table)), "Views": views(row)}
+def cells(table: Table, row: Row) -> dict[str, str]:
+    """All that can be said of a row, by heading."""
+    texts = {"Views": views(row)}
     for column in table.columns_with_harmonic():
-        cells[column] = _mean(row, column)
+        texts[column] = score(row, column)
     published = published_scores(table, row)
-    figures = [published[column] for column in table.columns if column in published]
-    cells["Published"] = " / ".join("?" if f is None else f"{f:.1f}" for f in figures)
+    texts["Published"] = figures(published[c] for c in table.columns if c in published)
     seeds = [] if row.label == ZERO_SHOT else row.seeds
-    cells["Seeds"] = "; ".join(_seed(table, row, seed) for seed in seeds)
-    for heading, key in _COSTS.items():
+    texts["Seeds"] = "; ".join(_seed(table, row, seed) for seed in seeds)
+    for heading, key in COSTS.items():
         cost = row.cost(key)
-        cells[heading] = "" if cost is None else f"{cost:,.0f}"
-    return cells
+        texts[heading] = "" if cost is None else f"{cost:,.0f}"
+    return texts
 
 
-def _mean(row: Row, column: str) -> str:
+def figures(published: Iterable[float | None]) -> str:
+    """A paper's figures in one cell."""
+    return " / ".join("?" if figure is None else f"{figure:.1f}" for figure in published)
+
+
+def score(row: Row, column: str, deviation: bool = True, counting: bool = True) -> str:
+    """The mean and its marks. `counting` says how many seeds it has, if it lacks some."""
     count, mean = len(row.by_seed(column)), row.mean(column)
     words = ["missing" if mean is None else f"{mean:.1f}"]
-    if count > 1:
+    if deviation and count > 1:
         words.append(f"± {row.deviation(column):.1f}")
-    if 0 < count < len(row.seeds):
+    if counting and 0 < count < len(row.seeds):
         words.append(f"({count} of {len(row.seeds)} seeds)")
-    if column in row.unofficial:
+    if column in row.unofficial or (column == "H" and row.unofficial & {"base", "novel"}):
         words.append(UNOFFICIAL)
     if row.collapsed_seeds(column):
         words.append(COLLAPSED)
@@ -104,7 +146,7 @@ def _seed(table: Table, row: Row, seed: int) -> str:
     return f"{seed}: {'/'.join(figures)}"
 
 
-def notes(table: Table) -> list[str]:
+def notes(table: Table, with_costs: bool = True) -> list[str]:
     """What the marks mean, and what a reader should know before comparing the rows."""
     if not table.rows:
         return ["All runs are missing."]
@@ -119,7 +161,7 @@ def notes(table: Table) -> list[str]:
             f"{COLLAPSED} Collapsed: a run scored under half of zero-shot CLIP on the same images, "
             f"or more than {COLLAPSE_POINTS} points below it. The mean includes that run."
         )
-    if any("total_seconds" in run.costs and not run.in_checkout for run in runs):
+    if with_costs and any("total_seconds" in run.costs and not run.in_checkout for run in runs):
         lines.append(
             'Runs under "Encode + train s" were saved by version 0.1, which timed the two together '
             "and took the peak memory of the whole process."
@@ -132,7 +174,7 @@ def notes(table: Table) -> list[str]:
         listed = (f"{method}: {', '.join(sorted(used))}" for method, used in resources.items())
         lines.append(f"Extra resources. {'; '.join(listed)}.")
     counts = published_parameters({run.method for run in runs})
-    if counts and table.protocol == "base2new":
+    if with_costs and counts and table.protocol == "base2new":
         listed = (f"{method} {count}" for method, count in counts.items())
         lines.append(
             f"Published parameter counts, for all 102 Flowers102 names: {'; '.join(listed)}."
