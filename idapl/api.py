@@ -76,7 +76,8 @@ def train(
     with logging_to(Console(), logging.INFO) if verbose else contextlib.nullcontext():
         request = training_request(given, config, overwrite)
         cfg = request.config()
-        model, results = runs.train(cfg, notes=request.notes(cfg), overwrite=overwrite)
+        notes = request.notes(cfg)
+        model, results = runs.train(cfg, notes=notes, overwrite=overwrite, reporting=True)
     return Classifier(model, Path(cfg.OUTPUT_DIR), results)
 
 

@@ -115,7 +115,8 @@ class Classifier:
         for key, value in parsed({key: given[key] for key in given.keys() & of_test}).items():
             if reason := why_ignored(cfg, key, value):
                 raise IdaplError(reason)
-        return runs.test(model, cfg, in_subfolder="OUTPUT_DIR" not in given)
+        inside, curve = "OUTPUT_DIR" not in given, self.results.learning_curve
+        return runs.test(model, cfg, in_subfolder=inside, reporting=True, curve=curve)
 
     @torch.no_grad()
     def class_features(self, classes: Sequence[str] | None = None) -> Tensor:

@@ -1,6 +1,7 @@
 """A run's folder. Nothing in it is changed or removed unless idapl wrote it."""
 
 import contextlib
+import hashlib
 import json
 import os
 import shutil
@@ -13,15 +14,20 @@ from filelock import FileLock, Timeout
 from idapl.engine.evaluation.results import Results
 from idapl.engine.models.saving import MODEL_FILE, our_metadata
 from idapl.errors import IdaplError
-from idapl.support.files import write_atomically
+from idapl.support.files import file_digest, write_atomically
 
 RESULTS_FILE, LOG_FILE, PLOT_FILE = "results.json", "log.txt", "confusion.png"
+REPORT_FILE, TABLE_FILE = "report.html", "predictions.csv"
 CONFIG_FILE, CHECKPOINT_FILE = "config.yaml", "checkpoint.pt"
 CONFIG_HEADING, LOG_HEADING = "# The settings of this idapl run.\n", "# The log of an idapl run.\n"
+REPORT_HEADING = "<!DOCTYPE html>\n<!-- The report of an idapl run. -->\n"
+_TABLE_DIGEST = ".idapl-predictions"  # a table that the user has edited is no longer ours
 PLOT_SIGNATURE = "idapl"  # in the PNG's "Software" field
 EVALUATIONS, STAGING = "eval", ".idapl-next"  # folders inside it
 
-EVALUATION_FILES = (RESULTS_FILE, LOG_FILE, PLOT_FILE)
+REPORT_FILES = (REPORT_FILE, TABLE_FILE)
+SCORE_FILES = (RESULTS_FILE, LOG_FILE, PLOT_FILE)
+EVALUATION_FILES = (*REPORT_FILES, *SCORE_FILES)
 TRAINING_FILES = (
     RESULTS_FILE,
     LOG_FILE,
@@ -49,10 +55,11 @@ def locked(folder: Path) -> Iterator[None]:
 def require_ours(folder: Path, patterns: Iterable[str]) -> None:
     """Refuses a folder in which a file that we may write is someone else's."""
     for path in _present(folder, patterns):
-        if not _is_ours(path):
-            raise IdaplError(
-                f"{path} is another program's or your own. Choose another output folder."
-            )
+        if _is_ours(path):
+            continue
+        if path.name == TABLE_FILE and (folder / _TABLE_DIGEST).exists():
+            raise IdaplError(f"{path} has been edited, and so is yours. Rename or move it first.")
+        raise IdaplError(f"{path} is another program's or your own. Choose another output folder.")
 
 
 def require_same(folder: Path, stored: dict[str, Any], wanted: dict[str, Any]) -> None:
@@ -85,8 +92,23 @@ def read_results(folder: Path) -> Results | None:
     return Results(content) if ours else None
 
 
+def has_report(folder: Path) -> bool:
+    """Whether both of its files are there."""
+    return all((folder / name).exists() for name in REPORT_FILES)
+
+
+def write_report(folder: Path, page: str, table: bytes) -> None:
+    """In an order that leaves no file of ours unrecognised if the process is killed."""
+    _remove_report(folder)
+    require_ours(folder, REPORT_FILES)  # a training may have begun hours ago
+    write_atomically(folder / _TABLE_DIGEST, hashlib.sha256(table).hexdigest())
+    write_atomically(folder / TABLE_FILE, table)
+    write_atomically(folder / REPORT_FILE, page)
+
+
 def remove_results(folder: Path) -> None:
-    """Those of a run's own test, and the plot of them that `idapl eval` may have drawn."""
+    """Those of a run's own test, their report, and the plot that `idapl eval` may have drawn."""
+    _remove_report(folder)
     plot = folder / PLOT_FILE
     if plot.is_file() and f"Software\0{PLOT_SIGNATURE}".encode() in plot.read_bytes()[:200]:
         plot.unlink()
@@ -99,7 +121,8 @@ def replace_run(folder: Path) -> None:
     for evaluation in folder.glob(f"{EVALUATIONS}/*"):
         results = None if evaluation.is_symlink() else read_results(evaluation)
         if old and results and results.training.get("identity") == old.training.get("identity"):
-            for path in _present(evaluation, (*EVALUATION_FILES, ".idapl-lock", ".lock")):
+            _remove_report(evaluation)
+            for path in _present(evaluation, (*SCORE_FILES, ".idapl-lock", ".lock")):
                 path.unlink()
             with contextlib.suppress(OSError):  # the user may keep other files there
                 evaluation.rmdir()
@@ -112,7 +135,16 @@ def replace_run(folder: Path) -> None:
         staged, (CONFIG_FILE, ".backbone-*", "model*.safetensors", LOG_FILE, RESULTS_FILE)
     ):
         write_atomically(folder / path.name, path.read_bytes())
+    if has_report(staged):
+        page = (staged / REPORT_FILE).read_text("utf-8")
+        write_report(folder, page, (staged / TABLE_FILE).read_bytes())
     shutil.rmtree(staged)
+
+
+def _remove_report(folder: Path) -> None:
+    for path in filter(_is_ours, _present(folder, REPORT_FILES)):
+        path.unlink()
+    (folder / _TABLE_DIGEST).unlink(missing_ok=True)
 
 
 def _present(folder: Path, patterns: Iterable[str]) -> list[Path]:
@@ -126,6 +158,10 @@ def _is_ours(path: Path) -> bool:
     folder = path.parent
     if not path.is_file():
         return False
+    if path.name == REPORT_FILE:
+        return _starts(path, REPORT_HEADING)
+    if path.name == TABLE_FILE:
+        return _starts(folder / _TABLE_DIGEST, file_digest(path))
     trained_here = has_our_settings(folder)
     worked_here = trained_here or _starts(folder / LOG_FILE, LOG_HEADING)
     if path.name in (CONFIG_FILE, CHECKPOINT_FILE):

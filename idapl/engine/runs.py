@@ -7,7 +7,7 @@ import os
 import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from idapl.config.tree import Config, flatten
 from idapl.data.dataset import Dataset
@@ -18,18 +18,20 @@ from idapl.data.sources import load_for_training, load_images, selected, thinned
 from idapl.engine.device import device_line
 from idapl.engine.evaluation.evaluation import Evaluation, write_results
 from idapl.engine.evaluation.fairness import cross_validation, fair_test
-from idapl.engine.evaluation.results import Results
+from idapl.engine.evaluation.results import LearningCurve, Results
 from idapl.engine.evaluation.scoring import images_of
 from idapl.engine.models.foreign import find_checkpoint
 from idapl.engine.models.model import Model
 from idapl.engine.models.saving import Scoring
 from idapl.engine.placement import require_apart
 from idapl.engine.run_folder import (
-    EVALUATION_FILES,
     LOG_FILE,
     LOG_HEADING,
+    REPORT_FILES,
+    SCORE_FILES,
     STAGING,
     TRAINING_FILES,
+    has_report,
     locked,
     read_results,
     remove_results,
@@ -44,6 +46,9 @@ from idapl.errors import IdaplError
 from idapl.methods.registry import method_named
 from idapl.support.files import digest
 from idapl.support.logs import LogFile, logging_to, warnings_shown
+
+if TYPE_CHECKING:
+    from idapl.engine.report.writing import Report
 
 logger = logging.getLogger(__name__)
 _OR_OVERWRITE = "Or let `idapl train --overwrite` replace it."
@@ -117,10 +122,14 @@ def train(
     *,
     testing: bool = True,
     overwrite: bool = False,
+    reporting: bool = False,
 ) -> tuple[Model, Results]:
-    """Trains, resumes or finds the run finished; then tests it, if there are images to test on."""
+    """Trains, resumes or finds the run finished; then tests it, if there are images to test on.
+
+    `reporting` adds a learning curve to the results, and writes their report.
+    """
     folder = Path(cfg.OUTPUT_DIR)
-    _require_ours(folder, TRAINING_FILES, host)
+    _require_ours(folder, TRAINING_FILES, host, reporting)
     if theirs := find_checkpoint(folder, None):
         raise IdaplError(f"{theirs} is another program's. Choose another output folder.")
     training, dataset = prepare(cfg, host, notes)
@@ -143,7 +152,8 @@ def train(
             if testing and has_test:
                 evaluation = Evaluation(model, dataset, cfg)
                 _make_way(evaluation, training.folder, overwrite)
-                results = _scored(evaluation, training.folder, host, results)
+                report = _report(evaluation, training=training) if reporting else None
+                results = _scored(evaluation, training.folder, host, results, report=report)
             else:
                 results = read_results(training.folder) or write_results(training.folder, results)
         if staged:
@@ -158,8 +168,13 @@ def test(
     *,
     protocol: dict[str, Any] | None = None,
     in_subfolder: bool = False,
+    reporting: bool = False,
+    curve: LearningCurve | None = None,
 ) -> Results:
-    """Scores a model on the images that `cfg` names, or finds that done."""
+    """Scores a model on the images that `cfg` names, or finds that done.
+
+    `reporting` writes a report too, which shows the `curve` from the model's training.
+    """
     if not protocol:  # in a sweep, the training has just said it
         _name_the_device(cfg)
     require_apart(cfg)
@@ -168,14 +183,15 @@ def test(
     evaluation, folder = Evaluation(model, dataset, cfg), Path(cfg.OUTPUT_DIR)
     if in_subfolder:
         folder /= f"{dataset.name}-{digest(evaluation.identity)[:8]}"
-    _require_ours(folder, EVALUATION_FILES, host)
+    _require_ours(folder, SCORE_FILES, host, reporting)
     with locked(folder):
         evaluation.stored_in(folder)  # another evaluation's log is not added to
         untested = read_results(folder)  # a run's own record also lists its training images
         more = {"training": untested.training} if untested else {}
         with _logging_in(folder, host):
             _warn(evaluation.dataset.notes)
-            results = _scored(evaluation, folder, host, more, protocol)
+            report = _report(evaluation, curve=curve) if reporting else None
+            results = _scored(evaluation, folder, host, more, protocol, report)
     return Results(results, folder=os.fspath(folder))
 
 
@@ -204,21 +220,34 @@ def _make_way(evaluation: Evaluation, folder: Path, overwrite: bool) -> None:
         remove_results(folder)
 
 
+def _report(evaluation: Evaluation, **origin: Any) -> "Report":
+    from idapl.engine.report.writing import Report  # predicting and sweeps do without it
+
+    return Report(evaluation, **origin)
+
+
 def _scored(
     evaluation: Evaluation,
     folder: Path,
     host: Host,
     more: dict[str, Any],
     protocol: dict[str, Any] | None = None,
+    report: "Report | None" = None,
 ) -> Results:
-    if not (results := evaluation.stored_in(folder)):
-        results = write_results(folder, Results(host.score(evaluation) | more), protocol)
+    results = stored = evaluation.stored_in(folder)
+    if not results:
+        scores = host.score(evaluation) | more | (report.more_results() if report else {})
+        results = write_results(folder, Results(scores), protocol)
     logger.info(results.summary())
+    if report and not (stored and has_report(folder)):
+        report.write(folder, results)
     return results
 
 
-def _require_ours(folder: Path, names: Sequence[str], host: Host) -> None:
+def _require_ours(folder: Path, names: Sequence[str], host: Host, reporting: bool) -> None:
     require_ours(folder, [name for name in names if name != LOG_FILE or not host.keeps_log])
+    if reporting:
+        require_ours(folder, REPORT_FILES)
 
 
 @contextlib.contextmanager

@@ -27,6 +27,8 @@ THEIRS = {
     "model.safetensors": lambda path: safetensors.torch.save_file({"w": torch.ones(1)}, path),
     "model-epoch1.safetensors": lambda path: path.write_text("?"),
     "confusion.png": lambda path: picture(0).save(path),
+    "report.html": lambda path: path.write_text("<!DOCTYPE html>\n<p>mine"),
+    "predictions.csv": lambda path: path.write_text("path,part,label"),
 }
 
 
@@ -47,7 +49,7 @@ def test_another_programs_file_is_never_written_to(run, photos, tmp_path, vit, c
     before, commands = contents(out), []
     if name != "confusion.png":
         commands.append(["train", photos, "--out", out, "--overwrite", *words(quick(vit))])
-    if name.startswith(("log", "results", "confusion")):
+    if name.startswith(("log", "results", "confusion", "report", "predictions")):
         commands.append(["eval", run, photos, "--out", out])
     for command in commands:
         assert main([*map(str, command)]) == 1
@@ -105,17 +107,31 @@ def test_a_run_is_replaced_only_once_the_new_one_is_complete(
     assert "Resuming" in (log := (run / "log.txt").read_text()) and "CoOpIDAPL" not in log
     names = {str(path.relative_to(run)) for path in contents(run) if path.name[0] != "."}
     ours = {"log.txt", "config.yaml", "results.json", "model.safetensors"}
+    ours |= {"report.html", "predictions.csv"}
     assert names == ours | {"notes.txt", f"eval/{scores.name}/notes.txt"}
 
 
-@pytest.mark.parametrize("copies", range(5))
+def test_an_edited_table_of_predictions_is_kept(run, photos, vit):
+    scores = idapl.load(run).evaluate(photos).folder
+    for folder in (run, scores):
+        table = folder / "predictions.csv"
+        table.write_bytes(edited := table.read_bytes().replace(b"yak", b"gnu"))
+    with pytest.raises(IdaplError, match="predictions.csv has been edited"):
+        overwrite(photos, run, vit)
+    (run / "predictions.csv").rename(run / "mended.csv")
+    overwrite(photos, run, vit)
+    assert "CoOpIDAPL" not in (run / "report.html").read_text("utf-8")
+    assert [*contents(scores).values()] == [edited] == [(run / "mended.csv").read_bytes()]
+
+
+@pytest.mark.parametrize("copies", range(8))
 def test_a_replacement_that_is_killed_can_be_repeated(run, photos, vit, monkeypatch, copies):
     left = iter(range(copies))
 
-    def dying(*given):
-        if next(left, None) is None:
+    def dying(path, content):
+        if path.parent == run and next(left, None) is None:
             raise KeyboardInterrupt
-        write_atomically(*given)
+        write_atomically(path, content)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr("idapl.engine.run_folder.write_atomically", dying)
@@ -128,6 +144,7 @@ def test_a_replacement_that_is_killed_can_be_repeated(run, photos, vit, monkeypa
         == "CoOp"
     )
     assert not list(run.glob(".idapl-next"))
+    assert "CoOpIDAPL" not in (run / "report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("text", ["", '{"accuracy": 9', "[]"])

@@ -45,6 +45,7 @@ class Evaluation:
         self.model, self.dataset, self.cfg = model, dataset, cfg
         self.classes = classes_of(dataset, model)
         self.identity = {"model": model.fingerprint()} | test_identity(dataset, cfg, self.classes)
+        self.observers: list[Observer] = []  # of whichever host runs it
 
     def stored_in(self, folder: Path) -> Results | None:
         """Its results, if the folder has them. Another evaluation's are an error."""
@@ -63,7 +64,8 @@ class Evaluation:
     def run(self, observer: Observer | None = None) -> Results:
         """Scores the model, and zero-shot CLIP beside it."""
         began, dataset, split = time.monotonic(), self.dataset, self.cfg.TEST.SPLIT
-        scores = evaluate(self.model, dataset, split, self.classes, observer)
+        observers = [*self.observers, observer] if observer else self.observers
+        scores = evaluate(self.model, dataset, split, self.classes, observers)
         # Zero-shot CLIP gets the data set's own names, not those that a model was trained under.
         plain = [*dataset.classes, *self.classes[len(dataset.classes) :]]
         zero_shot = zero_shot_score(self.model.cfg, dataset, split, plain, self.model.members[0])

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
-from idapl.support.wording import listed
+from idapl.support.wording import counted, listed
 
 FORMAT = 2
 FEW_IMAGES = 10  # with fewer, the interval of a class's recall is over 30 points wide
@@ -20,6 +20,15 @@ ClassResult = TypedDict(
         "AP": NotRequired[float | None],
     },
 )
+
+
+class LearningCurve(TypedDict):
+    """The main score of the same method when it is given fewer training images."""
+
+    metric: str
+    examples: list[int]  # rising; the last is the model's own number
+    scores: list[float]
+    scored_on: int  # images
 
 
 class Results(dict[str, Any]):
@@ -74,6 +83,11 @@ class Results(dict[str, Any]):
         return self.get("training", {})
 
     @property
+    def learning_curve(self) -> LearningCurve | None:
+        """In a run's own results, if its method is fitted without gradient steps."""
+        return self.get("learning_curve")
+
+    @property
     def folder(self) -> Path | None:
         """Where these results were written."""
         return Path(self["folder"]) if "folder" in self else None
@@ -95,7 +109,7 @@ class Results(dict[str, Any]):
                 lines[-1] += f"; balanced accuracy {self.balanced_accuracy:.1f}%"
         if score < (baseline or 0) and self.training.get("examples"):
             lines.append("This model ends below zero-shot CLIP on these images.")
-        return "\n".join(lines + self._caveats())
+        return "\n".join(lines + self.caveats())
 
     def log_block(self) -> str:
         """In Dassl's words, which CoOp's parse_test_res.py looks for."""
@@ -108,7 +122,8 @@ class Results(dict[str, Any]):
         ]
         return "\n".join(["=> result", *lines])
 
-    def _caveats(self) -> list[str]:
+    def caveats(self, naming: bool = True) -> list[str]:
+        """What qualifies the main score. Without `naming`, small classes are only counted."""
         about, classes, lines = self["evaluation"], len(self.per_class), []
         if about.get("unseen_classes") and about["classes"] == "all":
             lines.append(f"{about['unseen_classes']} of the {classes} classes were not trained on.")
@@ -122,7 +137,8 @@ class Results(dict[str, Any]):
         elif len(tested) < classes:
             lines.append(f"{classes - len(tested)} of the {classes} classes are untested.")
         if small := [row["class"] for row in tested if row["images"] < FEW_IMAGES]:
-            lines.append(f"Too few images to judge (under {FEW_IMAGES}): {listed(small)}.")
+            which = listed(small) if naming else counted(len(small), "class", "classes")
+            lines.append(f"Too few images to judge (under {FEW_IMAGES}): {which}.")
         if about["split"] == "cross-validated":
             lines.append("Each training image was scored by a model that had not seen it.")
         if about["split"] == "held-out":

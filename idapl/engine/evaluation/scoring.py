@@ -44,14 +44,14 @@ def evaluate(
     dataset: Dataset,
     split: str,
     classes: Sequence[Category] | None = None,
-    observer: Observer | None = None,
+    observers: Sequence[Observer] = (),
 ) -> Results:
     """The metrics of one part of the data. `classes` are by default those of `classes_of`."""
     samples, classes = images_of(dataset, split), classes or classes_of(dataset, model)
     targets, kept = dataset.targets(samples), []
     done = 0
     for scores in scored_batches(model, dataset, samples, classes):
-        if observer:
+        for observer in observers:
             observer(scores, targets[done : done + len(scores)])
         kept.append(scores if dataset.multi_label else scores.argmax(1))
         done += len(scores)
