@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING, Any
 from idapl.errors import IdaplError
 
 if TYPE_CHECKING:
-    from idapl.api import ensemble, load, train
+    from idapl.api import ensemble, load, rename, train, zero_shot
     from idapl.classifier import Classifier
     from idapl.config.setting import Setting
     from idapl.engine.evaluation.results import Results
-    from idapl.engine.prediction import Prediction
+    from idapl.engine.predicting.prediction import Prediction
+    from idapl.estimator import ImageClassifier
     from idapl.methods.method import Examples, Method
     from idapl.methods.prompts.context import Context, ContextMethod
     from idapl.methods.registry import register_method
@@ -22,6 +23,7 @@ __all__ = [
     "ContextMethod",
     "Examples",
     "IdaplError",
+    "ImageClassifier",
     "Method",
     "Prediction",
     "Results",
@@ -29,15 +31,18 @@ __all__ = [
     "ensemble",
     "load",
     "register_method",
+    "rename",
     "train",
+    "zero_shot",
 ]
 
 _HOMES = {
-    "api": ("ensemble", "load", "train"),
+    "api": ("ensemble", "load", "rename", "train", "zero_shot"),
+    "estimator": ("ImageClassifier",),
     "classifier": ("Classifier",),
     "config.setting": ("Setting",),
     "engine.evaluation.results": ("Results",),
-    "engine.prediction": ("Prediction",),
+    "engine.predicting.prediction": ("Prediction",),
     "methods.method": ("Examples", "Method"),
     "methods.prompts.context": ("Context", "ContextMethod"),
     "methods.registry": ("register_method",),

@@ -2,10 +2,11 @@
 
 import dataclasses
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from idapl.errors import IdaplError
+from idapl.errors import IdaplError, unknown
 
 BARE = ""  # the namespace of names from a user's folders, files and command line
 DEFAULT_TEMPLATE = "a photo of a {}."
@@ -56,6 +57,48 @@ class Category:
     def text(self) -> str:
         """The name as it stands in a prompt."""
         return self.name.replace("_", " ")
+
+
+@dataclass(frozen=True)
+class Renamed(Category):
+    """A trained class under a new name. Its prompts keep the old one, so that no score changes."""
+
+    trained_as: str = ""
+
+    @property
+    def text(self) -> str:
+        return self.trained_as.replace("_", " ")
+
+
+def named_classes(names: object) -> list[Category]:
+    """The classes that a caller's list of names means."""
+    listed = [] if isinstance(names, str) or not isinstance(names, Iterable) else [*names]
+    if not (listed and all(isinstance(name, str) for name in listed)):
+        raise IdaplError(f"Classes must be a list of names, not {names!r}.")
+    return [Category.named(name) for name in listed]
+
+
+def with_new_names(classes: Sequence[Category], names: Mapping[str, str]) -> list[Category]:
+    """`names` leads from old to new. An old name still finds its class, unless another takes it."""
+    old = resolve(named_classes(names), classes)
+    if stray := next((category for category in old if category not in classes), None):
+        raise unknown("class", stray.name, [category.name for category in classes])
+    new = dict(zip(old, map(checked_name, names.values()), strict=True))
+    counts = Counter(normalised(new.get(category, category.name)) for category in classes)
+    if twice := next((name for name in new.values() if counts[normalised(name)] > 1), None):
+        raise IdaplError(
+            f"Two classes would be called {twice!r}. To merge them, join their images and train "
+            "again."
+        )
+    taken, result = {normalised(name) for name in new.values()}, []
+    for category in classes:
+        name = new.get(category, category.name)
+        key = normalised(name) if category.namespace == BARE and category.key in taken else None
+        if category in new or key:
+            category = Renamed(**vars(category) | {"trained_as": category.text})  # type: ignore[arg-type]
+            category = dataclasses.replace(category, name=name, key=key or category.key)
+        result.append(category)
+    return result
 
 
 def resolve(wanted: Sequence[Category], known: Sequence[Category]) -> list[Category]:

@@ -2,25 +2,30 @@
 
 import logging
 import numbers
-import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
-from idapl.categories import Category, resolve
+from idapl.backbone.names import without_directories
+from idapl.categories import Category, named_classes, resolve
 from idapl.config.tree import flatten
 from idapl.data.dataset import Dataset
 from idapl.data.descriptions import described
+from idapl.data.in_memory import ImageLike, Images, as_source, each_image
+from idapl.data.own.staging import Data, on_disk
 from idapl.data.sources import data_argument
 from idapl.engine import runs
 from idapl.engine.evaluation.results import Results
 from idapl.engine.models.model import Model
-from idapl.engine.models.saving import Scoring, portable_settings
-from idapl.engine.prediction import ImageLike, Prediction, as_source, predictions
+from idapl.engine.models.saving import Scoring, as_bytes, from_bytes, portable_settings
+from idapl.engine.predicting.prediction import Prediction, predictions, scoring, stacked
+from idapl.engine.predicting.sorting import Sorter
+from idapl.engine.predicting.suggesting import MOST_SUGGESTIONS, suggestions
 from idapl.engine.run_folder import EVALUATIONS
 from idapl.engine.settings.effects import why_ignored
 from idapl.engine.settings.merging import configure, parsed
@@ -28,6 +33,7 @@ from idapl.engine.settings.testing import split_for_testing
 from idapl.errors import IdaplError
 from idapl.support.arguments import PathLike, as_path, expect, system_errors_explained
 from idapl.support.logs import warnings_shown
+from idapl.support.wording import counted, listed
 
 if TYPE_CHECKING:
     from idapl.engine.export.writing import Exported
@@ -36,13 +42,29 @@ logger = logging.getLogger(__name__)
 
 
 class Classifier:
-    """A trained model, as `idapl.train`, `idapl.load` and `idapl.ensemble` return it.
+    """A model, as `idapl.train`, `load`, `zero_shot` and `ensemble` return it.
 
-    `results` is what its training ended with, and `folder` is where it is saved.
+    `results` is what its training ended with, and `folder` is where it is saved, if anywhere.
     """
 
-    def __init__(self, model: Scoring, folder: Path, results: Results) -> None:
+    def __init__(self, model: Scoring, folder: Path | None, results: Results) -> None:
         self.model, self.folder, self.results = model, folder, results
+
+    def __repr__(self) -> str:
+        method = " + ".join(member.cfg.TRAINER.NAME for member in self.model.members)
+        backbone, classes = without_directories(self.model.clip.name), self.classes
+        facts = [f"{method} on {backbone}"]
+        facts.append(f"{counted(len(classes), 'class', 'classes')}: {listed(classes, 5)}")
+        if (score := self.results.get(self.results.metric)) is not None:
+            facts.append(f"{self.results.metric} {score:.1f}%")
+        return f"<idapl.Classifier {'; '.join(facts)}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickle holds the model's file, and not the backbone."""
+        return vars(self) | {"model": as_bytes(self.model)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, model=from_bytes(state["model"]))
 
     @property
     def classes(self) -> list[str]:
@@ -56,67 +78,108 @@ class Classifier:
 
     def predict(
         self,
-        images: ImageLike | Iterable[ImageLike],
+        images: Images,
         classes: Sequence[str] | None = None,
         *,
         top_k: int | None = None,
         descriptions: PathLike | None = None,
     ) -> list[Prediction]:
-        """One prediction for each file, PIL image, or image inside a folder.
+        """One prediction for each image, and for each image inside a folder.
 
-        `classes` may be trained, new or mixed, in any order. An unreadable file gets a prediction
-        with its `error` set, so that it costs no other result.
+        An image is a path, a PIL image, an array, a tensor, bytes or an open file. `classes` may be
+        trained, new or mixed, in any order. An unreadable file gets a prediction with its `error`
+        set, so that it costs no other result.
         """
-        return list(self.stream(images, classes, top_k=top_k, descriptions=descriptions))
+        return list(self._predictions(images, classes, top_k, descriptions, live=False))
 
     def stream(
         self,
-        images: ImageLike | Iterable[ImageLike],
+        images: Images,
         classes: Sequence[str] | None = None,
         *,
         top_k: int | None = None,
         descriptions: PathLike | None = None,
     ) -> Iterator[Prediction]:
-        """As `predict`, one at a time, in constant memory."""
-        expect(top_k, numbers.Integral | None, "top_k", "a whole number")
-        if top_k is not None and top_k < 1:
-            raise IdaplError(f"Top-k must be 1 or more, not {top_k}.")
-        sources = [images] if isinstance(images, str | os.PathLike | Image.Image) else images
-        expect(sources, Iterable, "images", "a path, a PIL image or a list of them")
-        return predictions(self.model, sources, self._categories(classes, descriptions), top_k)
+        """As `predict`, one at a time, in constant memory.
+
+        From a generator, such as a camera's frames, each result comes before the next is asked for.
+        """
+        live = not isinstance(images, Collection)
+        return self._predictions(images, classes, top_k, descriptions, live)
+
+    def predict_proba(
+        self,
+        images: Images,
+        classes: Sequence[str] | None = None,
+        *,
+        descriptions: PathLike | None = None,
+    ) -> np.ndarray:
+        """`predict`'s scores, (images, classes), in the order of `classes`.
+
+        An unreadable image is an error here.
+        """
+        each, categories = each_image(images), self._categories(classes, descriptions)
+        score = scoring(self.model, categories)
+        return stacked(self.model, each, lambda pixels: score(pixels).scores, len(categories))
+
+    def image_features(self, images: Images) -> np.ndarray:
+        """Normalised features, (images, features). An unreadable image is an error."""
+        model = self._single()
+        return stacked(model, each_image(images), model.image_encoder(), model.clip.feature_width)
+
+    @system_errors_explained()
+    def sort_into(
+        self,
+        images: PathLike | Iterable[PathLike],
+        folder: PathLike,
+        classes: Sequence[str] | None = None,
+        *,
+        descriptions: PathLike | None = None,
+    ) -> list[Prediction]:
+        """As `predict`, and copies each file into a subfolder for its class, or `_unfamiliar`."""
+        sorter = Sorter(folder, each_image(images))
+        return list(sorter.sorting(self.stream(sorter.images, classes, descriptions=descriptions)))
+
+    @system_errors_explained()
+    def suggest(
+        self, images: PathLike | Iterable[PathLike], count: int = 20, *, top_k: int | None = None
+    ) -> list[Prediction]:
+        """Of these files and folders, the images whose labels would help most, the best first."""
+        _require_count(count, MOST_SUGGESTIONS)
+        _require_top_k(top_k)
+        return suggestions(self._single(), each_image(images), int(count), top_k)
 
     @system_errors_explained()
     def evaluate(
         self,
-        data: PathLike,
+        data: Data,
         *,
         out: PathLike | None = None,
         descriptions: PathLike | None = None,
         root: PathLike | None = None,
         settings: Mapping[str, Any] | None = None,
     ) -> Results:
-        """Scores a folder, a table or a benchmark. `out` defaults to a folder in the run's.
+        """Scores labelled images, in any form that `train` takes.
 
-        `settings` may say which images to score, and change how they are scored, for this call
-        alone. One that would have had to be given in training is an error.
+        `out` defaults to a folder in the run's; without either, nothing is written. `settings` may
+        say which images to score, and change how they are scored, for this call alone. One that
+        would have had to be given in training is an error.
         """
         expect(settings, Mapping | None, "settings", "a dictionary")
-        arguments = {
-            "DATASET.NAME": data_argument(data, root),
-            "DATASET.ROOT": root,
-            "DATASET.DESCRIPTIONS": descriptions,
-            "OUTPUT_DIR": out,
-        }
+        arguments = {"DATASET.ROOT": root, "DATASET.DESCRIPTIONS": descriptions, "OUTPUT_DIR": out}
         given = {key: value for key, value in arguments.items() if value is not None}
         given |= settings or {}
-        of_model, of_test = split_for_testing({"OUTPUT_DIR": self.folder / EVALUATIONS} | given)
-        model = self.model.changed(of_model)
-        cfg = configure(flatten(model.cfg), of_test)
-        for key, value in parsed({key: given[key] for key in given.keys() & of_test}).items():
-            if reason := why_ignored(cfg, key, value):
-                raise IdaplError(reason)
-        inside, curve = "OUTPUT_DIR" not in given, self.results.learning_curve
-        return runs.test(model, cfg, in_subfolder=inside, reporting=True, curve=curve)
+        with on_disk(data, parsed(given)) as source:
+            given = {"DATASET.NAME": data_argument(source, root)} | given
+            if "OUTPUT_DIR" in given:
+                return self._evaluate(given)
+            if self.folder:
+                inside = {"OUTPUT_DIR": self.folder / EVALUATIONS}
+                return self._evaluate(given | inside, in_subfolder=True)
+            with tempfile.TemporaryDirectory() as folder:
+                results = self._evaluate(given | {"OUTPUT_DIR": folder}, reporting=False)
+        del results["folder"]
+        return results
 
     @torch.no_grad()
     def class_features(self, classes: Sequence[str] | None = None) -> Tensor:
@@ -130,7 +193,7 @@ class Classifier:
         return self._single().module(self._categories(classes, descriptions))
 
     def preprocess(self, image: ImageLike) -> Tensor:
-        """An image as `module` takes it, (3, size, size)."""
+        """One image, in any form that `predict` takes, as `module` takes it: (3, size, size)."""
         model = self._single()
         return model.preprocessing.normalised(*model.prepare(as_source(image)))
 
@@ -150,8 +213,7 @@ class Classifier:
     @torch.no_grad()
     def nearest_words(self, count: int = 3) -> dict[str, list[list[str]]]:
         """For each learned context vector and name token, the closest entries of the vocabulary."""
-        if not (isinstance(count, numbers.Integral) and 1 <= count <= 1000):
-            raise IdaplError(f"count must be a whole number from 1 to 1000, not {count!r}.")
+        _require_count(count, 1000)
         method = self._single().method
         return {
             name: [
@@ -164,6 +226,30 @@ class Classifier:
             for name, vectors in method.word_vectors().items()
         }
 
+    def _evaluate(
+        self, given: dict[str, Any], in_subfolder: bool = False, reporting: bool = True
+    ) -> Results:
+        of_model, of_test = split_for_testing(given)
+        model = self.model.changed(of_model)
+        cfg = configure(flatten(model.cfg), of_test)
+        for key, value in parsed({key: given[key] for key in given.keys() & of_test}).items():
+            if reason := why_ignored(cfg, key, value):
+                raise IdaplError(reason)
+        curve = self.results.learning_curve
+        return runs.test(model, cfg, in_subfolder=in_subfolder, reporting=reporting, curve=curve)
+
+    def _predictions(
+        self,
+        images: Images,
+        classes: Sequence[str] | None,
+        top_k: int | None,
+        descriptions: PathLike | None,
+        live: bool,
+    ) -> Iterator[Prediction]:
+        _require_top_k(top_k)
+        each, categories = each_image(images), self._categories(classes, descriptions)
+        return predictions(self.model, each, categories, top_k, live)
+
     def _single(self) -> Model:
         if not isinstance(self.model, Model):
             raise IdaplError("An ensemble has two sets of prompts; load one of its members.")
@@ -174,10 +260,7 @@ class Classifier:
     ) -> list[Category]:
         categories = self.model.classes
         if names is not None:
-            listed = [] if isinstance(names, str) or not isinstance(names, Iterable) else [*names]
-            if not (listed and all(isinstance(name, str) for name in listed)):
-                raise IdaplError(f"Classes must be a list of names, not {names!r}.")
-            categories = resolve([*map(Category.named, listed)], categories)
+            categories = resolve(named_classes(names), categories)
         if descriptions is None:
             return categories
         file, method = as_path(descriptions, "descriptions"), self.model.members[0].method
@@ -188,3 +271,14 @@ class Classifier:
             for note in dataset.notes:
                 logger.warning(note)
         return list(dataset.classes)
+
+
+def _require_top_k(top_k: int | None) -> None:
+    expect(top_k, numbers.Integral | None, "top_k", "a whole number")
+    if top_k is not None and top_k < 1:
+        raise IdaplError(f"Top-k must be 1 or more, not {top_k}.")
+
+
+def _require_count(count: int, most: int) -> None:
+    if not (isinstance(count, numbers.Integral) and 1 <= count <= most):
+        raise IdaplError(f"count must be a whole number from 1 to {most}, not {count!r}.")

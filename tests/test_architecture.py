@@ -10,7 +10,7 @@ from tests.support import REPO
 
 # Each layer may import only those below it. Two in one tuple may not import each other.
 LAYERS = [
-    ("cli",),
+    ("cli", "estimator"),
     ("api", "plugin"),
     ("classifier", "experiments"),
     ("engine",),

@@ -30,8 +30,8 @@ class Encoder(nn.Module):
         self.feature_width = clip.feature_width
 
     def pooled(self, outputs: Tensor) -> Tensor:
-        """What `Pooled` would have given, from the outputs of an encoder that `holds_pooled`."""
-        return outputs[:, 0, : self.feature_width]
+        """One feature an image. That of an encoder that `holds_pooled` is `Pooled`'s."""
+        return outputs if outputs.ndim == 2 else outputs[:, 0, : self.feature_width]
 
 
 class Pooled(Encoder, Restorable):

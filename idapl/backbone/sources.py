@@ -51,6 +51,16 @@ def find_source(name: str) -> Source:
     raise unknown("backbone", name, [*OPENAI, *open_clip.list_pretrained(as_str=True)])
 
 
+def names_backbone(text: str) -> bool:
+    """Whether it is meant as a backbone, where a run could stand too. It may yet be misspelt."""
+    path = local_path(text)
+    if path.is_dir():
+        return (path / CONFIG).is_file()
+    if path.is_file():
+        return is_torchscript(path)
+    return text.startswith(HUB) or bool(parse(text).architecture) or text in open_clip.list_models()
+
+
 def _from_hub(repository: str) -> Source:
     config = hub.fetch(repository, CONFIG)
     if config is None:

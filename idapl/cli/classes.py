@@ -1,13 +1,32 @@
-"""`--classes`: names as arguments, with commas between them, or in a file."""
+"""The model that a command names, and its `--classes`: as arguments, with commas, or in a file."""
 
 import sys
+from argparse import Namespace
 from collections.abc import Container, Iterator
 
+from idapl import api
+from idapl.backbone.sources import names_backbone
 from idapl.categories import normalised
 from idapl.classifier import Classifier
 from idapl.data.captions.files import CLASS_SUFFIXES, read_classes
+from idapl.errors import IdaplError
 from idapl.support.arguments import as_path
 from idapl.support.wording import listed
+
+
+def opened(options: Namespace) -> tuple[Classifier, list[str] | None]:
+    """The model and the classes that a command is to use. A backbone may stand for the run."""
+    if not names_backbone(options.run):
+        classifier = api.load(options.run, backbone=options.backbone, settings=options.settings)
+        return classifier, class_names(options.classes, classifier)
+    if not options.classes:
+        raise IdaplError(
+            f"{options.run} is a backbone, which has no classes of its own. Name them, as in "
+            "--classes cat dog."
+        )
+    if options.backbone:
+        raise IdaplError(f"--backbone is for a run, but {options.run} is a backbone itself.")
+    return api.zero_shot(_names_in(options.classes), options.run, settings=options.settings), None
 
 
 def class_names(words: list[str] | None, classifier: Classifier) -> list[str] | None:
@@ -15,14 +34,16 @@ def class_names(words: list[str] | None, classifier: Classifier) -> list[str] | 
     if not words:
         return None
     trained = {normalised(text) for c in classifier.model.classes for text in (c.name, c.key)}
-    names = names_in(words, trained)
+    names = _names_in(words, trained)
     if untrained := [name for name in names if normalised(name) not in trained]:
         new = listed(untrained, len(untrained))
         print(f"Not trained, and so scored as new classes: {new}.", file=sys.stderr)
+        if {*map(normalised, classifier.classes)} - {*map(normalised, names)}:
+            print("To give a trained class a new name, use `idapl rename`.", file=sys.stderr)
     return names
 
 
-def names_in(words: list[str], trained: Container[str] = ()) -> list[str]:
+def _names_in(words: list[str], trained: Container[str] = ()) -> list[str]:
     """From one file, or from the arguments."""
     if len(words) == 1 and normalised(words[0]) not in trained:
         file = as_path(words[0], "classes")

@@ -68,7 +68,7 @@ def _take_settings(words: list[str], keys: re.Pattern[str]) -> dict[str, str]:
     return settings
 
 
-_FLAGS = ("--json", "--csv", "--dry-run", "--ray", "--skip-unreadable", "--overwrite")
+_FLAGS = ("--json", "--csv", "--dry-run", "--ray", "--skip-unreadable", "--overwrite", "--all")
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -95,8 +95,11 @@ def _parser() -> argparse.ArgumentParser:
         add("--columns", nargs=2, metavar=("PATH", "LABEL"), help="the headings of a table")
         add("--skip-unreadable", action="store_true", help="go on without unreadable images")
 
-    def saved_run(add: Callable[..., object], as_json: bool = True) -> None:
-        add("run", metavar="RUN", help="a run's folder, or its model.safetensors")
+    def saved_run(
+        add: Callable[..., object], as_json: bool = True, or_backbone: bool = False
+    ) -> None:
+        more = "; or, with --classes, a backbone such as ViT-B/16" if or_backbone else ""
+        add("run", metavar="RUN", help=f"a run's folder, or its model.safetensors{more}")
         add("--backbone", help="where the run's CLIP weights are, if they have moved")
         if as_json:
             add("--json", action="store_true", help="print JSON")
@@ -129,12 +132,25 @@ def _parser() -> argparse.ArgumentParser:
     root(add)
 
     add = command("predict", "predict:predict", "label images", _SCORING)
-    saved_run(add)
+    saved_run(add, or_backbone=True)
     add("images", metavar="IMAGE", nargs="+", help="files or folders")
     add("--classes", metavar="NAME", nargs="+", help="trained, new or mixed; or one file of names")
     add("--descriptions", metavar="FILE", help="JSON, for methods that read them of new classes")
     add("--top-k", "--top", metavar="K", type=int, help="classes to show (default: 3)")
     add("--csv", action="store_true", help="print CSV")
+    add("--sort-into", metavar="DIR", help="copy each image into a folder for its class")
+
+    add = command("suggest", "predict:suggest", "choose the images most worth labelling", _SCORING)
+    saved_run(add)
+    add("images", metavar="FOLDER", nargs="+", help="of unlabelled images")
+    add("--count", metavar="N", type=int, default=20, help="default: 20")
+    add("--top-k", metavar="K", type=int, help="classes to show (default: 3)")
+    add("--csv", action="store_true", help="print CSV")
+    add("--sort-into", metavar="DIR", help="copy each into a folder for its likeliest class")
+
+    add = command("rename", "models:rename", "give classes new names, without training again")
+    saved_run(add, as_json=False)
+    add("names", metavar="OLD NEW", nargs="+")
 
     add = command("export", "export:export", "write a run as one ONNX file", _SCORING)
     saved_run(add, as_json=False)
@@ -143,8 +159,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--check", metavar="IMAGE", nargs="+", help="files or folders to compare predictions on")
     add("--overwrite", action="store_true", help="replace an earlier export")
 
-    add = command("inspect", "models:inspect", "show a run's settings and nearest words", _SCORING)
+    add = command("inspect", "inspecting:inspect", "show what a run is", _SCORING)
     saved_run(add)
+    add("--all", action="store_true", help="every setting, and the words nearest to its prompts")
 
     add = command("ensemble", "models:ensemble", "join two multi-label runs")
     add("runs", metavar="RUN", nargs=2, help="trained on images; trained on captions")

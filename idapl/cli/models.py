@@ -1,4 +1,4 @@
-"""`idapl train`, `eval`, `inspect` and `ensemble`."""
+"""`idapl train`, `eval`, `rename` and `ensemble`."""
 
 import json
 import logging
@@ -9,11 +9,14 @@ from pathlib import Path
 from tabulate import tabulate
 
 from idapl import api
+from idapl.cli.hints import next_commands
 from idapl.engine.run_folder import EVALUATION_FILES, PLOT_FILE
 from idapl.engine.settings.testing import OF_THE_TEST
+from idapl.errors import IdaplError
 from idapl.experiments.reports.plots import plot_confusion
 from idapl.support.escaping import printable
 from idapl.support.logs import Console, logging_to
+from idapl.support.wording import listed
 
 
 def _with_data_flags(options: Namespace) -> dict[str, object]:
@@ -30,7 +33,15 @@ def train(options: Namespace) -> None:
     names = ("method", "shots", "seed", "backbone", "descriptions", "classes", "synonyms")
     arguments = {name: getattr(options, name) for name in (*names, "config", "root", "overwrite")}
     api.train(options.data, options.out, settings=_with_data_flags(options), **arguments)
-    print(f"The model is in {options.out}. Next: idapl predict {options.out} IMAGE...")
+    run = options.out
+    print(f"\nThe model is in {printable(run)}.")
+    print(
+        next_commands(
+            ("Label new images", ["predict", run, "FOLDER"]),
+            ("Find the best ones to label", ["suggest", run, "FOLDER"]),
+            ("Ship it", ["export", run, "--out", "model.onnx"]),
+        )
+    )
 
 
 def evaluate(options: Namespace) -> None:
@@ -59,39 +70,20 @@ def evaluate(options: Namespace) -> None:
     print(f"Written to {folder}: {', '.join(written)}")
 
 
-def inspect(options: Namespace) -> None:
-    """`idapl inspect`."""
-    classifier = api.load(options.run, backbone=options.backbone, settings=options.settings)
-    words = classifier.nearest_words()
-    if options.json:
-        print(
-            json.dumps(
-                {
-                    "settings": classifier.settings,
-                    "classes": classifier.classes,
-                    "nearest_words": words,
-                }
-            )
-        )
-        return
-    print(
-        tabulate(
-            [(key, str(value)) for key, value in classifier.settings.items()], ["Setting", "Value"]
-        )
+def rename(options: Namespace) -> None:
+    """`idapl rename`."""
+    olds, news = options.names[::2], options.names[1::2]
+    if len(set(olds)) != len(news):
+        raise IdaplError("Give each old name once, and its new name after it.")
+    classifier = api.rename(
+        options.run, dict(zip(olds, news, strict=True)), backbone=options.backbone
     )
-    classes = printable(", ".join(classifier.classes))
-    print(f"\n{len(classifier.classes)} classes: {classes}\n")
-    rows = [
-        (printable(name), number, printable(", ".join(nearest)))
-        for name, vectors in words.items()
-        for number, nearest in enumerate(vectors, start=1)
-    ]
-    if rows:
-        print(tabulate(rows, ["Vector", "#", "Nearest words"], disable_numparse=True))
+    print(f"The classes are now {listed(classifier.classes)}. No score has changed.")
 
 
 def ensemble(options: Namespace) -> None:
     """`idapl ensemble`."""
     first, second = options.runs
     api.ensemble(first, second, options.data, options.out, weight=options.weight, root=options.root)
-    print(f"The ensemble is in {options.out}. Next: idapl eval {options.out} DATA")
+    print(f"The ensemble is in {printable(options.out)}.")
+    print(next_commands(("Score it", ["eval", options.out, "DATA"])))

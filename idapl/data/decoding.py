@@ -20,11 +20,13 @@ _END_OF_JPEG = b"\xff\xd9"
 _UPRIGHT = {2: "FLIP_LEFT_RIGHT", 3: "ROTATE_180", 4: "FLIP_TOP_BOTTOM", 5: "TRANSPOSE"}
 _UPRIGHT |= {6: "ROTATE_270", 7: "TRANSVERSE", 8: "ROTATE_90"}
 
+Source = Path | bytes | Image.Image  # a file, the content of one, or an image that is open
+
 pi_heif.register_heif_opener()
 
 
 def open_image(
-    source: Path | Image.Image,
+    source: Source,
     as_displayed: bool,
     bit_depth: int = 16,
     colour_profiles: bool = False,
@@ -37,16 +39,16 @@ def open_image(
 
 
 @contextlib.contextmanager
-def decoded(source: Path | Image.Image) -> Iterator[Image.Image]:
+def decoded(source: Source) -> Iterator[Image.Image]:
     """The image in its own mode. Any failure inside the block becomes an error that names it."""
-    name = "An image in memory" if isinstance(source, Image.Image) else source
+    name = source if isinstance(source, Path) else "An image in memory"
     try:
         if isinstance(source, Image.Image):
             source.load()
             yield source
             return
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            image = Image.open(source)
+            image = Image.open(source if isinstance(source, Path) else io.BytesIO(source))
         with image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
@@ -94,14 +96,14 @@ def depth_holding(peak: int) -> int:
     return next(depth for depth in BIT_DEPTHS if peak < 2**depth)
 
 
-def _loaded(image: Image.Image, path: Path) -> Image.Image:
+def _loaded(image: Image.Image, source: Path | bytes) -> Image.Image:
     try:
         image.load()
     except OSError:
         if image.format != "JPEG":
             raise
         # If only the end marker is missing, bytes put before a new one change no pixel.
-        content = path.read_bytes()
+        content = source.read_bytes() if isinstance(source, Path) else source
         closed, padded = (
             Image.open(io.BytesIO(content + filler + _END_OF_JPEG))
             for filler in (b"", bytes(range(255)))

@@ -14,7 +14,7 @@ from idapl.data.decoding import decoded, depth_holding, displayed, peak_value
 from idapl.errors import IdaplError
 from idapl.support.batching import chunks, in_threads
 from idapl.support.files import digest, file_digest
-from idapl.support.progress import progress
+from idapl.support.progress import Progress
 
 THUMBNAIL = 16  # pixels a side
 
@@ -48,11 +48,23 @@ def fingerprint(path: Path, as_displayed: bool = True) -> Fingerprint:
 def read_each(read: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
     """`read` of every image, in threads and with a progress bar."""
     results: list[T] = []
-    with progress("Reading images", len(paths), "image") as bar:
+    with Progress("Reading images", len(paths), "image") as bar:
         for parts in in_threads(lambda part: [*map(read, part)], chunks(chunks(paths, 16), 16)):
             results += [value for part in parts for value in part]
-            bar.update(len(results) - bar.n)
+            bar.update(sum(map(len, parts)))
     return results
+
+
+def attempted(paths: Sequence[Path]) -> dict[Path, Fingerprint | str]:
+    """For each of a user's images, its fingerprint or why it cannot be read."""
+
+    def attempt(path: Path) -> Fingerprint | str:
+        try:
+            return fingerprint(path)
+        except IdaplError as error:
+            return str(error)
+
+    return dict(zip(paths, read_each(attempt, paths), strict=True))
 
 
 @functools.cache

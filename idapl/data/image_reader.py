@@ -2,7 +2,7 @@
 
 import dataclasses
 import random
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -16,10 +16,11 @@ from idapl.data.store import Store
 from idapl.errors import IdaplError
 from idapl.support.batching import chunks, in_threads
 from idapl.support.files import digest
-from idapl.support.progress import progress
+from idapl.support.progress import Progress, plan
 from idapl.support.stopwatch import Timed
 
 View = tuple[int, int] | None  # (seed, index) of an augmented view; None is the test view
+_UNIT = "encoded image"
 
 
 def content_digest(path: Path, as_displayed: bool) -> str:
@@ -47,32 +48,40 @@ class ImageReader(Timed):
         """The encoder's output for `paths`, `size` at a time, on the backbone's device."""
         return self._timed(self._batches(paths, size, view))
 
+    def announce(self, paths: Sequence[Path], view: View = None) -> None:
+        """Tells the progress bar of those of `paths` that will have to be encoded."""
+        if self.encoder.storable:
+            plan(sum(self._key(path, view) not in self.store for path in paths), _UNIT)
+
     def _batches(self, paths: Sequence[Path], size: int, view: View) -> Iterator[Tensor]:
         if not self.encoder.storable:
             yield from self._pixels(chunks(paths, size), view)
             return
         # Whole slabs go to the device at once, yet memory does not grow with the data set.
-        with progress("Encoding images", len(paths), "image") as bar:
-            for slab in chunks(paths, size * max(1, self.encoder.slab // size)):
-                yield from self._features(slab, view, bar.update).split(size)
+        for slab in chunks(paths, size * max(1, self.encoder.slab // size)):
+            yield from self._features(slab, view).split(size)
 
-    def _features(self, paths: list[Path], view: View, advance: Callable[[int], object]) -> Tensor:
+    def _features(self, paths: list[Path], view: View) -> Tensor:
         keys = {path: self._key(path, view) for path in paths}
         found = {path: self.store.get(key) for path, key in keys.items()}
         missing = [path for path, features in found.items() if features is None]
-        advance(len(paths) - len(missing))
-        batches = list(chunks(missing, self.clip.batch_size))
+        with Progress("Encoding images", len(missing), _UNIT) as bar:
+            for batch, encoded in self._encoded(missing, view):
+                for path, features in zip(batch, encoded, strict=True):
+                    self.store.put(keys[path], features)
+                    found[path] = features
+                bar.update(len(batch))
+        return torch.stack([found[path] for path in paths]).to(self.clip.device)  # type: ignore[misc]
+
+    def _encoded(self, paths: list[Path], view: View) -> Iterator[tuple[list[Path], Tensor]]:
+        batches = list(chunks(paths, self.clip.batch_size))
         for batch, pixels in zip(batches, self._pixels(batches, view), strict=True):
             # Kernels round by batch size. One size gives an image one value, whenever encoded.
             full = pixels[torch.arange(self.clip.batch_size).clamp(max=len(batch) - 1)]
             encoded = self.encoder(full)[: len(batch)].cpu()
             if not encoded.isfinite().all():
                 raise IdaplError(f"The image tower overflows in {self.clip.precision}. Use fp32.")
-            for path, features in zip(batch, encoded, strict=True):
-                self.store.put(keys[path], features)
-                found[path] = features
-            advance(len(batch))
-        return torch.stack([found[path] for path in paths]).to(self.clip.device)  # type: ignore[misc]
+            yield batch, encoded
 
     def _pixels(self, batches: Iterable[Sequence[Path]], view: View) -> Iterator[Tensor]:
         def load(path: Path) -> Tensor:

@@ -3,7 +3,6 @@
 import math
 import random
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import torch
@@ -12,7 +11,7 @@ from torch import Tensor
 from torchvision.transforms import InterpolationMode
 from torchvision.transforms import functional as TF
 
-from idapl.data.decoding import open_image
+from idapl.data.decoding import Source, open_image
 
 LONGEST_STRIP = 100  # times its shorter side; a centre crop starts by cutting off the rest
 _SHRUNK = 0.75  # with margins, the least share of its length that a side keeps
@@ -34,7 +33,7 @@ class Preprocessing:
     pad: bool = False  # fit the whole image into the square and leave the rest black
     margins: bool = False  # augment with the whole image at a random size, shape and place
 
-    def opened(self, source: Path | Image.Image, as_displayed: bool) -> Image.Image:
+    def opened(self, source: Source, as_displayed: bool) -> Image.Image:
         """The image in RGB, or an IdaplError that says why it cannot be read."""
         return open_image(source, as_displayed, self.bit_depth, self.colour_profiles)
 

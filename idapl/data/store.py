@@ -1,6 +1,7 @@
 """Stored features: one small file for each, named by everything that decides its value."""
 
 import logging
+import os
 import zlib
 from pathlib import Path
 
@@ -19,6 +20,9 @@ class Store:
         """`recipe` is what all entries share: weights, precision, preprocessing."""
         self.folder = cache_folder() / digest(*recipe)[:24]
         self.writable = True
+
+    def __contains__(self, key: str) -> bool:
+        return os.path.exists(self._path(key))  # noqa: PTH110 (pathlib's raises if it is denied)
 
     def get(self, key: str) -> Tensor | None:
         """None if the entry is missing or damaged."""

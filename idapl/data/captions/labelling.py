@@ -13,7 +13,7 @@ from idapl.data.captions.nouns import NounFilter
 from idapl.data.dataset import Caption, Dataset
 from idapl.data.descriptions import Readable
 from idapl.errors import IdaplError
-from idapl.support.progress import progress
+from idapl.support.progress import Progress
 from idapl.support.wording import counted, listed
 
 
@@ -29,7 +29,7 @@ def with_captions(
     classes = dataset.classes
     labels_of = NounFilter([[c.name, *more] for c, more in zip(classes, synonyms, strict=True)])
     texts, captions, cut = read_captions(path, without_images), [], 0
-    with progress("Labelling captions", len(texts), "caption") as bar:
+    with Progress("Labelling captions", len(texts), "caption") as bar:
         for text in texts:
             labels = labels_of(text)
             if labels and len(start := readable(text)) < len(text):

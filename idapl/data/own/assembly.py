@@ -9,7 +9,7 @@ from idapl.categories import Category, normalised
 from idapl.data import limits
 from idapl.data.dataset import Dataset, Sample
 from idapl.data.decoding import depth_holding
-from idapl.data.fingerprints import Fingerprint, fingerprint, read_each
+from idapl.data.fingerprints import Fingerprint, attempted
 from idapl.data.own.entries import Entry, Options, Reading
 from idapl.data.own.folders import read_folder
 from idapl.data.own.splitting import with_test_part
@@ -102,15 +102,7 @@ def _check_names(path: Path, entries: list[Entry], known: Sequence[Category]) ->
 
 def _fingerprints(entries: list[Entry], missing: list[str], skip: bool, notes: list[str]) -> Prints:
     """Decodes every image, so that all the bad ones are reported at once, before training."""
-
-    def attempt(path: Path) -> Fingerprint | str:
-        try:
-            return fingerprint(path)
-        except IdaplError as error:
-            return str(error)
-
-    paths = list(dict.fromkeys(entry.path for entry in entries))
-    results = dict(zip(paths, read_each(attempt, paths), strict=True))
+    results = attempted(list(dict.fromkeys(entry.path for entry in entries)))
     prints = {path: result for path, result in results.items() if not isinstance(result, str)}
     failures = missing + [result for result in results.values() if isinstance(result, str)]
     if not failures:

@@ -10,6 +10,8 @@ PART_NAMES = {
     **dict.fromkeys(("val", "valid", "validation"), "val"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
+# Where sorting puts the images that get no class. These folders are never read as classes.
+UNFAMILIAR, UNTAGGED = "_unfamiliar", "_untagged"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from idapl.categories import normalised
-from idapl.data.own.entries import PART_NAMES, Entry, Options, Reading, part_in
+from idapl.data.own.entries import (
+    PART_NAMES,
+    UNFAMILIAR,
+    UNTAGGED,
+    Entry,
+    Options,
+    Reading,
+    part_in,
+)
 from idapl.data.own.tables import has_labels, read_table
 from idapl.data.own.walking import survey, walk
 from idapl.errors import IdaplError
@@ -67,6 +75,10 @@ def find_images(folder: Path) -> Iterator[Path]:
 def read_folder(path: Path, options: Options) -> Reading:
     """The images that class folders, or the tables that come with a download, give labels."""
     root, reading = _tree(path), Reading()
+    for apart in [inner for inner in root.folders if inner.name in (UNFAMILIAR, UNTAGGED)]:
+        root.folders.remove(apart)
+        if apart.size():
+            reading.notes.append(f"Passed over {counted(apart.size(), 'image')} in {apart.path}.")
     top = _unwrapped(root)
     sources = [(top, "train")] if _table_in(top, options) else _parts(top) or [(top, "train")]
     groups: list[_Group] = []

@@ -70,6 +70,11 @@ def read_table(path: Path, options: Options, reading: Reading, part: str | None 
         reading.notes.append(f"{path}: passed over the columns {listed(unread)}.")
 
 
+def path_columns(headings: list[str], columns: tuple[str, ...] = ()) -> list[str]:
+    """The headings that `read_table` could take for the path's."""
+    return [headings[n] for n in _matches(headings, _wanted(columns)[0])]
+
+
 def _is_roboflows(path: Path) -> bool:
     return path.name.casefold() == "_classes.csv"
 

@@ -14,7 +14,7 @@ from idapl.engine.evaluation.results import Results
 from idapl.engine.models.saving import Scoring
 from idapl.engine.models.thresholds import thresholds_for
 from idapl.errors import IdaplError
-from idapl.support.progress import progress
+from idapl.support.progress import Progress
 
 Observer = Callable[[Tensor, Tensor], None]  # is shown each batch's scores and targets
 
@@ -68,7 +68,7 @@ def scored_batches(
 ) -> Iterator[Tensor]:
     """Scores of `classes` and then of the yardstick, cross-validated where the data says so."""
     places = training_places(samples, model.trained_on) if dataset.cross_validated else {}
-    with progress("Scoring", len(samples), "image") as bar:
+    with Progress("Scoring", len(samples), "image") as bar:
         done, paths = 0, [sample.path for sample in samples]
         for scores in model.score_files(paths, [*classes, *model.yardstick], dataset.as_displayed):
             if not scores.isfinite().all():

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from PIL import Image
 from torch import Tensor
 
 from idapl.backbone.clip import Clip
@@ -15,6 +14,7 @@ from idapl.categories import Category, resolve
 from idapl.config.setting import Settings
 from idapl.config.tree import Config, flatten
 from idapl.data.dataset import Dataset
+from idapl.data.decoding import Source
 from idapl.engine.models.model import Model, Scored
 from idapl.engine.models.thresholds import fit_thresholds
 from idapl.errors import IdaplError
@@ -86,7 +86,7 @@ class Ensemble:
         """Scores (images, classes), all in one batch."""
         yield self.merge(_all_scores(m, paths, classes, as_displayed) for m in self.members)
 
-    def prepare(self, image: Path | Image.Image) -> list[Tensor]:
+    def prepare(self, image: Source) -> list[Tensor]:
         """What each member reads of one image."""
         return [pixels for member in self.members for pixels in member.prepare(image)]
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
-from PIL import Image
 from torch import Tensor, nn
 
 from idapl.backbone.clip import Clip
@@ -17,6 +16,7 @@ from idapl.backbone.linear import portable_copy
 from idapl.categories import Category
 from idapl.config.setting import Settings
 from idapl.config.tree import Config, flatten
+from idapl.data.decoding import Source
 from idapl.data.image_reader import ImageReader
 from idapl.data.images import Preprocessing
 from idapl.engine.models.cross_validated import CrossValidated
@@ -37,6 +37,12 @@ class Scored(NamedTuple):
 
     scores: Tensor  # (images, classes)
     unfamiliar: Tensor | None = None  # (images,), from a method that can tell
+
+    @classmethod
+    def of(cls, scorer: nn.Module, inputs: Tensor) -> "Scored":
+        """What a method's scorer says of its encoder's outputs, on the CPU."""
+        unfamiliar = getattr(scorer, "unfamiliar", None)
+        return cls(scorer(inputs).cpu(), unfamiliar(inputs).cpu() if unfamiliar else None)
 
 
 @dataclass(frozen=True)
@@ -142,29 +148,44 @@ class Model:
         return self.method.extra_resources(classes)
 
     def score_files(
-        self, paths: Sequence[Path], classes: Sequence[Category], as_displayed: bool
+        self,
+        paths: Sequence[Path],
+        classes: Sequence[Category],
+        as_displayed: bool,
+        storing: bool = True,
     ) -> Iterator[Tensor]:
         """Scores (images, classes), a batch at a time, through the stored features."""
         encoder, scorer = self.parts(classes)
         reader = ImageReader(self.clip, encoder, self.preprocessing, as_displayed)
+        reader.store.writable = storing
         batches = reader.batches(paths, self.cfg.DATALOADER.TEST.BATCH_SIZE)
         return (scorer(inputs).detach().cpu() for inputs in batches)
 
-    def prepare(self, image: Path | Image.Image) -> list[Tensor]:
+    def prepare(self, image: Source) -> list[Tensor]:
         """What `image_scorer` reads of one image."""
         return [self.preprocessing.cropped(self.preprocessing.opened(image, as_displayed=True))]
 
     def image_scorer(self, classes: Sequence[Category]) -> Callable[[list[Tensor]], Scored]:
         """Scores a batch of prepared images, and stores nothing."""
         encoder, scorer = self.parts(classes)
-        unfamiliar = getattr(scorer, "unfamiliar", None)
 
         @torch.no_grad()
         def score(prepared: list[Tensor]) -> Scored:
             inputs = encoder(self.preprocessing.normalised(prepared[0].to(self.clip.device)))
-            return Scored(scorer(inputs).cpu(), unfamiliar(inputs).cpu() if unfamiliar else None)
+            return Scored.of(scorer, inputs)
 
         return score
+
+    def image_encoder(self) -> Callable[[list[Tensor]], Tensor]:
+        """Gives prepared images' pooled features, from the tower as the method has left it."""
+        encoder = self.parts([*self.classes, *self.yardstick])[0]
+
+        @torch.no_grad()
+        def encode(prepared: list[Tensor]) -> Tensor:
+            pixels = self.preprocessing.normalised(prepared[0].to(self.clip.device))
+            return encoder.pooled(encoder(pixels))
+
+        return encode
 
     def pixel_scorer(self, classes: Sequence[Category]) -> nn.Module:
         """From normalised pixels to scores, on the backbone's own tensors."""

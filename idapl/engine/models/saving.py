@@ -5,6 +5,7 @@ The file is made to be shared, so it names no folder and no image.
 
 import dataclasses
 import json
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import safetensors.torch
 from torch import Tensor
 
 from idapl.backbone.names import is_local, without_directories
-from idapl.categories import Category
+from idapl.categories import Category, Renamed
 from idapl.config.setting import Settings
 from idapl.config.tree import flatten
 from idapl.engine.models import whereabouts
@@ -56,6 +57,21 @@ def load_model(path: Path, changes: Settings | None = None) -> Scoring:
     model = _put_together(*read_model(path), path, moved).changed(changes or {})
     model.check()
     return model
+
+
+def as_bytes(model: Scoring) -> dict[str, bytes]:
+    """The files that `save_model` writes, by name."""
+    with tempfile.TemporaryDirectory() as folder:
+        save_model(model, Path(folder, MODEL_FILE))
+        return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+
+def from_bytes(files: dict[str, bytes]) -> Scoring:
+    """The reverse of `as_bytes`."""
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content)
+        return load_model(Path(folder))
 
 
 def read_model(path: Path) -> tuple[dict[str, Any], Tensors]:
@@ -157,7 +173,8 @@ def _put_together(
     backbone = moved or whereabouts.find(header["backbone"], path)
     cfg = configure(header["settings"], {"MODEL.BACKBONE.NAME": backbone})
     classes = [
-        Category(**c | {"descriptions": tuple(c["descriptions"])}) for c in header["classes"]
+        (Renamed if "trained_as" in c else Category)(**c | {"descriptions": (*c["descriptions"],)})
+        for c in header["classes"]
     ]
     predictor = None
     if "predictor" in header:

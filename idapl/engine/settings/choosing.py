@@ -16,6 +16,7 @@ from idapl.support.arguments import PathLike, as_path
 
 # The default method for labelled images, for captions, and for class names alone.
 FOR_IMAGES, FOR_CAPTIONS, FOR_NAMES = "IDAPLHead", "TaIDPT", "ZeroshotTagger"
+FOR_NO_IMAGES = "ZeroshotCLIP"
 BENCHMARK_SHOTS = 16
 
 
@@ -44,6 +45,12 @@ def training_request(given: Settings, config: PathLike | None, overwrite: bool) 
     if card and not card.multi_label:
         defaults["DATASET.NUM_SHOTS"] = BENCHMARK_SHOTS
     return Request(defaults, files, given)
+
+
+def zero_shot_request(given: Settings) -> Request:
+    """For a user's images, on the backbone that training would take."""
+    backbone = {key: recipe(FOR_IMAGES)[key] for key in ["MODEL.BACKBONE.NAME"]}
+    return Request(recipe(FOR_NO_IMAGES), backbone, given, own_data=True)
 
 
 def _as_names_alone(given: Settings) -> Settings | None:

@@ -14,7 +14,7 @@ from idapl.data.image_reader import ImageReader, content_digests
 from idapl.engine.settings.inputs import preprocessing
 from idapl.methods.method import Batch, Method
 from idapl.support.files import digest
-from idapl.support.progress import progress
+from idapl.support.progress import Progress
 
 _FRESH_VIEWS_TO_FIT = 4  # where every epoch has its own, `fit` is offered the first few
 
@@ -45,6 +45,9 @@ class Feed:
     def seconds(self) -> float:
         """Spent so far on reading and encoding, which depends on what other runs have stored."""
         raise NotImplementedError
+
+    def announce(self, stepping: bool, fitting: bool) -> None:
+        """Tells the progress bar what is to be encoded outside the steps."""
 
     def prepare(self) -> None:
         """Encodes ahead what every epoch will read."""
@@ -105,6 +108,12 @@ class ImageFeed(Feed):
     def seconds(self) -> float:
         return self.unaugmented.seconds + self.augmented.seconds
 
+    def announce(self, stepping: bool, fitting: bool) -> None:
+        for view in range(self.view_count if self.views and stepping else 0):
+            self.augmented.announce(self.paths, (self.seed, view))
+        validating = [sample.path for sample in self.dataset.val]
+        self.unaugmented.announce(self.paths + validating if fitting else validating)
+
     def prepare(self) -> None:
         readings = [self.view(number) for number in range(self.view_count if self.views else 0)]
         if self.storable:
@@ -151,7 +160,7 @@ class CaptionFeed(Feed):
         return self.reader.seconds
 
     def prepare(self) -> None:
-        with progress("Encoding captions", len(self.contents), "caption") as bar:
+        with Progress("Encoding captions", len(self.contents), "caption") as bar:
             for _, targets in self.plain():
                 bar.update(len(targets))
 

@@ -7,6 +7,7 @@ from typing import Any
 from torch import Tensor
 
 from idapl.engine.training.feed import ImageFeed
+from idapl.support.progress import spoken
 
 LONG = 120  # seconds
 QUICK_VIEWS = 4
@@ -34,16 +35,10 @@ def forecast(
     total, quick = seconds(feed.views or 0), seconds(QUICK_VIEWS)
     if total < LONG:
         return ""
-    line = f"On this CPU, training will take about {_spoken(total)}."
+    line = f"On this CPU, training will take about {spoken(total)}."
     if feed.storable and not feed.views and quick < total:
         line += (
-            f" DATALOADER.VIEWS {QUICK_VIEWS} is a quick mode (about {_spoken(quick)}): it reuses "
+            f" DATALOADER.VIEWS {QUICK_VIEWS} is a quick mode (about {spoken(quick)}): it reuses "
             f"{QUICK_VIEWS} views of each image, where the papers draw a fresh one every epoch."
         )
     return line
-
-
-def _spoken(seconds: float) -> str:
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{seconds / 60:.0f} min" if seconds < 90 * 60 else f"{seconds / 3600:.1f} h"

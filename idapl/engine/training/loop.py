@@ -43,9 +43,9 @@ from idapl.engine.training.preparation import as_trained
 from idapl.engine.training.provenance import shot_list, training_record
 from idapl.engine.training.stepping import Stepper
 from idapl.errors import IdaplError
-from idapl.methods.method import Losses
+from idapl.methods.method import Losses, Method
 from idapl.support.files import write_atomically
-from idapl.support.progress import progress
+from idapl.support.progress import Progress, plan
 
 logger = logging.getLogger(__name__)
 _ADVICE = "Lower OPTIM.LR, or set MODEL.PRECISION fp32."
@@ -104,11 +104,13 @@ class Training:
             raise IdaplError(f"Nothing to resume: {checkpoint} does not exist.")
         else:
             self._begin()
+        steps = self.schedule.steps - self.schedule.steps_before(self.epoch)
+        plan(steps, "step")
+        self.feed.announce(stepping=steps > 0, fitting=type(self.method).fit is not Method.fit)
         if self.epoch < self.epochs:
-            self._announce_duration()
+            self._announce_duration(steps)
             self.feed.prepare()
-        self.bar = progress("Training", self.schedule.steps, "step")
-        self.bar.update(self.schedule.steps_before(self.epoch))
+        self.bar = Progress("Training", steps, "step")
 
     def step(self, inputs: Any, targets: Tensor) -> Losses:
         """One update."""
@@ -205,11 +207,10 @@ class Training:
         self.earlier = {key: state.get(key, 0.0) for key in self.earlier}
         logger.info(f"Resuming after epoch {self.epoch}")
 
-    def _announce_duration(self) -> None:
+    def _announce_duration(self, steps: int) -> None:
         if self.model.clip.device.type != "cpu" or not isinstance(self.feed, ImageFeed):
             return
         epochs = range(self.epoch, self.epochs)
-        steps = self.schedule.steps - self.schedule.steps_before(self.epoch)
         before = self._snapshot()
         self.method.train()  # dropout takes time too, and a batch norm's statistics move
         with self._seeded("forecast"):

@@ -44,7 +44,10 @@ def as_trained(dataset: Dataset, cfg: Config, clip: Clip) -> Dataset:
         dataset = with_descriptions(dataset, cfg, clip.text.readable)
         described = any(category.descriptions for category in dataset.classes)
         if method.takes_steps(settings) and not described:
-            dataset = dataset.noting("No descriptions were given: training without that loss.")
+            dataset = dataset.noting(
+                "The classes are known by their names alone. A few sentences about each, given "
+                "with --descriptions FILE, can raise the accuracy."
+            )
     elif cfg.DATASET.DESCRIPTIONS and not method.reads_descriptions(settings, training=False):
         dataset = dataset.noting(f"With these settings, {cfg.TRAINER.NAME} reads no descriptions.")
     return renamed(dataset, cfg.DATASET.NAMES) if cfg.DATASET.NAMES else dataset

@@ -16,7 +16,7 @@ from idapl.methods.method import Examples, Method, Ruling, gathered
 from idapl.methods.parts.logistic import LogisticRegression
 from idapl.methods.parts.scorers import LinearScorer
 from idapl.methods.parts.unaugmented import without_augmentation
-from idapl.support.progress import progress
+from idapl.support.progress import Progress
 
 logger = logging.getLogger(__name__)
 
@@ -71,7 +71,7 @@ def validated_c(regression: LogisticRegression, features: Tensor, labels: Tensor
     def correct(power: float) -> int:
         return int((regression.solution(10**power)(features).argmax(1) == labels).sum())
 
-    with progress("Choosing the penalty", len(_POWERS) + _HALVINGS, "fit") as bar:
+    with Progress("Choosing the penalty", len(_POWERS) + _HALVINGS, "fit") as bar:
         coarse = {}
         for power in _POWERS:  # upwards, since each fit starts from the last
             coarse[power] = correct(power)

@@ -106,7 +106,7 @@ class ContextMethod(Method):
     def before_training(self, examples: Examples) -> None:
         context = self.context
         start = f'"{context.words}"' if context.words else "noise"
-        logger.info(
+        logger.debug(
             f"Context: {context.length} vectors from {start}; name at the {context.position}"
         )
 

@@ -76,7 +76,7 @@ class IDAPL(ContextMethod):
                 loss.backward()
                 optimizer.step()
                 optimizer.zero_grad()
-            logger.info(f"Discriminator warmed up to a loss of {loss.item():.4f}")
+            logger.debug(f"Discriminator warmed up to a loss of {loss.item():.4f}")
 
     def regularisers(self, images: Tensor, texts: Tensor) -> Losses:
         losses = super().regularisers(images, texts)
