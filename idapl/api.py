@@ -79,7 +79,7 @@ def train(
     shown = logging_to(Console(), logging.INFO) if verbose else contextlib.nullcontext()
     with on_disk(data, given) as source, shown:
         name = data_argument(source, root)
-        is_captions = Path(name).suffix.casefold() in CAPTION_SUFFIXES
+        is_captions = source is data and Path(name).suffix.casefold() in CAPTION_SUFFIXES
         _add_settings(given, {"DATASET.CAPTIONS" if is_captions else "DATASET.NAME": name})
         request = training_request(given, config, overwrite)
         cfg = request.config()

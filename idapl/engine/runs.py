@@ -17,9 +17,9 @@ from idapl.data.sampling import subsample_classes
 from idapl.data.sources import load_for_training, load_images, selected, thinned
 from idapl.engine.device import device_line
 from idapl.engine.evaluation.evaluation import Evaluation, write_results
-from idapl.engine.evaluation.fairness import cross_validation, fair_test
+from idapl.engine.evaluation.fairness import cross_validation, fair_test, require_same_names
 from idapl.engine.evaluation.results import LearningCurve, Results
-from idapl.engine.evaluation.scoring import images_of
+from idapl.engine.evaluation.scoring import announce, images_of
 from idapl.engine.models.foreign import find_checkpoint
 from idapl.engine.models.model import Model
 from idapl.engine.models.saving import Scoring
@@ -46,6 +46,7 @@ from idapl.errors import IdaplError
 from idapl.methods.registry import method_named
 from idapl.support.files import digest
 from idapl.support.logs import LogFile, logging_to, warnings_shown
+from idapl.support.progress import one_bar
 
 if TYPE_CHECKING:
     from idapl.engine.report.writing import Report
@@ -73,6 +74,7 @@ class Host:
             dataset = load_images(cfg, True, model.classes)
         else:
             dataset = load_images(cfg, None, expected=model.classes)
+            require_same_names(dataset, model)
         as_it_is = self.keeps_test_part and dataset.test
         if as_it_is or not dataset.as_displayed or cfg.TEST.SPLIT != "test":
             return selected(dataset, cfg)
@@ -143,6 +145,8 @@ def train(
     with locked(folder):
         staged = _choose_folder(training, overwrite)
         with _logging_in(training.folder, host):
+            if testing and has_test:
+                announce(training.model, dataset, cfg.TEST.SPLIT)
             host.run_epochs(training)
             model = training.model
             if testing and not has_test and model.cross_validated is not None:
@@ -189,6 +193,7 @@ def test(
         untested = read_results(folder)  # a run's own record also lists its training images
         more = {"training": untested.training} if untested else {}
         with _logging_in(folder, host):
+            announce(model, evaluation.dataset, cfg.TEST.SPLIT)
             _warn(evaluation.dataset.notes)
             report = _report(evaluation, curve=curve) if reporting else None
             results = _scored(evaluation, folder, host, more, protocol, report)
@@ -254,6 +259,7 @@ def _require_ours(folder: Path, names: Sequence[str], host: Host, reporting: boo
 def _logging_in(folder: Path, host: Host) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         stack.enter_context(warnings_shown())
+        stack.enter_context(one_bar())
         if not host.keeps_log:
             stack.enter_context(logging_to(LogFile(folder / LOG_FILE, LOG_HEADING), logging.DEBUG))
         yield

@@ -1,6 +1,7 @@
 """Keeps the images that a model was trained on out of its scores, by their content."""
 
 import dataclasses
+import shlex
 from collections.abc import Mapping, Sequence
 
 from idapl.categories import resolve
@@ -9,7 +10,8 @@ from idapl.data.image_reader import content_digests
 from idapl.engine.models.saving import Scoring
 from idapl.engine.models.trained_on import shortened
 from idapl.errors import IdaplError
-from idapl.support.wording import counted
+from idapl.support.escaping import printable
+from idapl.support.wording import counted, listed
 
 
 def fair_test(dataset: Dataset, trained_on: Mapping[str, int]) -> Dataset:
@@ -63,6 +65,24 @@ def training_places(samples: Sequence[Sample], trained_on: Mapping[str, int]) ->
         for place, content in enumerate(content_digests(paths, as_displayed))
         if shortened(content) in trained_on
     }
+
+
+def require_same_names(dataset: Dataset, model: Scoring) -> None:
+    """A trained class whose folder has been renamed would be scored as an unseen one."""
+    classes = resolve(dataset.classes, model.classes)
+    new = {label for label, category in enumerate(classes) if category not in model.classes}
+    gone = [category.name for category in model.classes if category not in classes]
+    if not (dataset.as_displayed and gone and len(gone) == len(new) < len(classes)):
+        return
+    samples = [sample for sample in _all_images(dataset) if new.intersection(sample.labels)]
+    if seen := training_places(samples, model.trained_on):
+        name = classes[min(new.intersection(samples[min(seen)].labels))].name
+        command = ["idapl", "rename", "RUN", gone[0] if len(gone) == 1 else "OLD", name]
+        raise IdaplError(
+            f"The model has no class {name!r}, but was trained on images of it, and the data lacks "
+            f"{listed(gone)}. If that is a new name, tell the model: "
+            f"{printable(shlex.join(command))}. Otherwise train again."
+        )
 
 
 def fair_validation(dataset: Dataset, trained_on: Mapping[str, int]) -> Dataset:

@@ -8,13 +8,13 @@ from torch.nn import functional as F
 
 from idapl.categories import BARE, Category, resolve
 from idapl.data.dataset import Dataset, Sample
+from idapl.data.image_reader import ImageReader
 from idapl.engine.evaluation import metrics
 from idapl.engine.evaluation.fairness import training_places
 from idapl.engine.evaluation.results import Results
 from idapl.engine.models.saving import Scoring
 from idapl.engine.models.thresholds import thresholds_for
 from idapl.errors import IdaplError
-from idapl.support.progress import Progress
 
 Observer = Callable[[Tensor, Tensor], None]  # is shown each batch's scores and targets
 
@@ -25,6 +25,16 @@ def images_of(dataset: Dataset, split: str) -> Sequence[Sample]:
     if not samples:
         raise IdaplError(f"{dataset.name} has no {split} images.")
     return samples
+
+
+def announce(model: Scoring, dataset: Dataset, split: str) -> None:
+    """Tells the progress bar of the images that scoring will have to encode."""
+    paths = [sample.path for sample in images_of(dataset, split)]
+    for member in model.members:
+        encoder = member.method.encoder(training=False)
+        ImageReader(member.clip, encoder, member.preprocessing, dataset.as_displayed).announce(
+            paths
+        )
 
 
 def classes_of(dataset: Dataset, model: Scoring) -> list[Category]:
@@ -68,14 +78,12 @@ def scored_batches(
 ) -> Iterator[Tensor]:
     """Scores of `classes` and then of the yardstick, cross-validated where the data says so."""
     places = training_places(samples, model.trained_on) if dataset.cross_validated else {}
-    with Progress("Scoring", len(samples), "image") as bar:
-        done, paths = 0, [sample.path for sample in samples]
-        for scores in model.score_files(paths, [*classes, *model.yardstick], dataset.as_displayed):
-            if not scores.isfinite().all():
-                raise IdaplError("The model's scores are not finite. Try MODEL.PRECISION fp32.")
-            yield as_if_unseen(scores, done, places, classes, model)
-            done += len(scores)
-            bar.update(len(scores))
+    done, paths = 0, [sample.path for sample in samples]
+    for scores in model.score_files(paths, [*classes, *model.yardstick], dataset.as_displayed):
+        if not scores.isfinite().all():
+            raise IdaplError("The model's scores are not finite. Try MODEL.PRECISION fp32.")
+        yield as_if_unseen(scores, done, places, classes, model)
+        done += len(scores)
 
 
 def as_if_unseen(

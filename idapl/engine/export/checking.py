@@ -13,11 +13,11 @@ from PIL import Image
 from idapl.categories import Category
 from idapl.engine.export.resizing import IMAGES
 from idapl.engine.models.saving import Scoring
-from idapl.engine.prediction import Prediction, predictions
+from idapl.engine.predicting.prediction import Prediction, predictions
 from idapl.errors import IdaplError
 from idapl.support.arguments import as_path
 from idapl.support.batching import chunks
-from idapl.support.progress import progress
+from idapl.support.progress import Progress
 
 # The two resizings differ by one level in a few pixels of a thousand, which moves scores a little.
 _OF_THE_GREATEST, _LEAST_ALLOWED = 0.03, 1e-3  # the share of an image's greatest score
@@ -54,7 +54,7 @@ class Check:
     def passed_by(self, content: bytes) -> Agreement:
         """Refuses an ONNX model whose scores or thresholds are not ours."""
         same, greatest = 0, 0.0
-        with progress("Checking the file", len(self.expected), "image") as bar:
+        with Progress("Checking the file", len(self.expected), "image") as bar:
             for expected, found in zip(self.expected, self._outputs(content), strict=True):
                 difference = self._difference(dict(expected.top), found["scores"], expected)
                 if expected.thresholds is not None:
