@@ -35,6 +35,9 @@ def mean_descriptions(clip: Clip, classes: Sequence[Category]) -> Tensor:
     return torch.stack([group.sum(0) / max(1, len(group)) for group in groups])
 
 
+_for_every_seed = functools.lru_cache(maxsize=1)(mean_descriptions)  # thousands of sentences
+
+
 class IDAPL(ContextMethod):
     """A mixin for any context method. Its settings are under TRAINER.IDAPL."""
 
@@ -105,7 +108,7 @@ class IDAPL(ContextMethod):
     def description_shares(self) -> Tensor:
         """Each class's mean description, weighted by its share of all sentences."""
         counts = torch.tensor([len(c.descriptions) for c in self.classes], device=self.clip.device)
-        return mean_descriptions(self.clip, self.classes) * (counts / counts.sum())[:, None]
+        return _for_every_seed(self.clip, tuple(self.classes)) * (counts / counts.sum())[:, None]
 
 
 class CoOpIDAPL(IDAPL, CoOp):
