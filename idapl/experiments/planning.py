@@ -121,6 +121,10 @@ def plan(
     expected["datasets"] = [_title(source) for source in sources]
 
     jobs: dict[str, Job] = {}
+    declared = {
+        (source, label): _declared(order, *rows[label], {"DATASET.NAME": source})
+        for source, label in itertools.product(sources, rows)
+    }
     for source, label, seed in itertools.product(sources, rows, dict.fromkeys(seeds)):
         row, method = rows[label]
         run = {"DATASET.NAME": source, "SEED": seed}
@@ -128,7 +132,7 @@ def plan(
         _require_effect(row.swept, stages)
         about = {"name": name, "dataset": _title(source), "row": label, "point": row.point}
         about |= {"series": method if row.point else _name(row, method), "expected": expected}
-        about |= {"declared": _declared(order, row, method, run), "epochs_cut": stages[-1].cut}
+        about |= {"declared": declared[source, label], "epochs_cut": stages[-1].cut}
         about["swept"] = places(row.swept, grid)
         folder = order.out / name / _title(source) / f"{_slug(label)}-{_row_hash(stages)}"
         for number, column in enumerate(columns):

@@ -1,5 +1,6 @@
 """A method's recipes: the YAML files that ship with it, and what its class changes in them."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,8 @@ from idapl.config.tree import read_yaml
 from idapl.errors import IdaplError, unknown
 from idapl.methods.registry import all_settings, method_named
 from idapl.support.files import shipped
+
+_shipped_yaml = functools.cache(read_yaml)  # a protocol asks for a recipe thousands of times
 
 
 def recipe_files(method: str) -> dict[str, Path]:
@@ -36,10 +39,10 @@ def recipe(method: str, name: str | None = None, train_on: str = "images") -> di
     if name and name not in files:
         raise unknown(f"file or recipe of {method}", name, files)
     if name:
-        layers = class_recipe(method), read_yaml(files[name])
+        layers = class_recipe(method), _shipped_yaml(files[name])
     else:
         default = defaults[train_on]
-        layers = read_yaml(files[default]) if default else USUAL_RECIPE, class_recipe(method)
+        layers = _shipped_yaml(files[default]) if default else USUAL_RECIPE, class_recipe(method)
     return {"DATASET.TRAIN_ON": train_on, **layers[0], **layers[1], "TRAINER.NAME": method}
 
 

@@ -41,7 +41,7 @@ def difference(row: Row, baseline: Row, column: str) -> Difference:
     if why_not := _why_no_interval([run for _, runs in ours + theirs for run in runs], seeds):
         return Difference(points, None, seeds, f"No interval: {why_not}.")
     half = radius(list(_paired(ours, theirs)))
-    return Difference(points, (points - half, points + half), seeds)
+    return Difference(points, (max(-100, points - half), min(100, points + half)), seeds)
 
 
 _Terms = list[tuple[float, list[Run]]]  # for each set of test images, a slope and each seed's run

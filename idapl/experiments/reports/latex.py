@@ -6,8 +6,8 @@ from idapl.experiments.reports.sheets import Cell, Group, Sheet
 from idapl.experiments.reports.wording import COLLAPSED, UNOFFICIAL
 from idapl.support.escaping import printable
 
-_WIDTH = 100  # characters of small type across a page
-_HEIGHT = 52  # and lines down it
+_WIDTH = 120  # characters of small type across a page
+_HEIGHT = 54  # and lines down it
 _SIGNS = {
     **{sign: rf"\{sign}" for sign in "&%$#_{}"},
     **{sign: f"{{{sign}}}" for sign in "[*`"},  # they would join the command or the sign before

@@ -14,6 +14,7 @@ from idapl.experiments.reports.sheets import Cell, Group, Sheet
 from idapl.experiments.reports.tables import ZERO_SHOT, Report, Row, Table, averaged, lined_up
 
 _PUBLISHED, _DEVIATION = "Published", "deviation"
+_ALL_ROWS = "All rows:"
 
 
 @dataclass(frozen=True)
@@ -124,15 +125,13 @@ def _by_data_set(tables: list[Table], layout: Layout) -> Iterator[Sheet]:
         panels.append(_Panel("Average of targets" if tables[0].source else "Average", mean, scores))
 
     labels, notes = _labels(whole)
-    if _PUBLISHED in layout.columns:
-        notes.append(
-            "Published figures are the papers' own, which these notes on our runs do not apply to."
-        )
+    groups = [_scores(panel, whole.rows, layout) for panel in panels]
+    if any(_PUBLISHED in group.columns for group in groups):
+        notes.append("Published figures are the papers' own, without these departures.")
     pooled = [row for panel in panels for row in panel.table.rows]
     notes += wording.notes(dataclasses.replace(whole, rows=pooled), with_costs=False)
     source = f" from {tables[0].source}" if tables[0].source else ""
     title = f"{whole.protocol}{source}: {whole.metric} (%), {_seeds(whole, layout)}"
-    groups = [_scores(panel, whole.rows, layout) for panel in panels]
     sheet = Sheet(title, labels, groups, notes, "the highest mean of its column", floats=True)
     yield sheet
     yield from _compared(sheet, whole, panels, layout)
@@ -153,7 +152,7 @@ def _labels(whole: Table) -> tuple[list[Cell], list[str]]:
     for label, name, found in zip(labels, wording.row_names(whole), departures, strict=True):
         own = tuple(sentence for sentence in found if sentence not in shared)
         cells.append(Cell(label if labels.count(label) == 1 else name, notes=own))
-    return cells, [" ".join(["All rows:", *shared])] if shared else []
+    return cells, [" ".join([_ALL_ROWS, *shared])] if shared else []
 
 
 def _scores(panel: _Panel, overall: list[Row], layout: Layout) -> Group:
@@ -217,7 +216,9 @@ def _compared(sheet: Sheet, table: Table, panels: list[_Panel], layout: Layout) 
         "allowance for the number of comparisons."
     ]
     if sheet.floats:
-        notes += [note for note in sheet.notes if note.startswith("All rows:")]
+        notes += [note for note in sheet.notes if note.startswith(_ALL_ROWS)]
+        if own := sheet.labels[place].notes:
+            notes.append(" ".join(["The baseline:", *own]))
         labels = [sheet.labels[number] for number in others]
     else:
         labels = [Cell(wording.row_names(table)[number]) for number in others]
