@@ -202,10 +202,10 @@ class Classifier:
         self,
         out: PathLike,
         classes: Sequence[str] | None = None,
-        check: PathLike | Iterable[PathLike] | None = None,
+        check: Images | None = None,
         overwrite: bool = False,
     ) -> "Exported":
-        """Writes one ONNX file, once it agrees with `predict` on the files or folders `check`."""
+        """Writes one ONNX file, once it agrees with `predict` on the images `check`."""
         from idapl.engine.export.writing import export  # it takes the extra `onnx`
 
         return export(self.model, self._categories(classes), out, check, overwrite)

@@ -1,17 +1,17 @@
 """`idapl export`: writes a run as one ONNX file, and shows how to run that."""
 
+import sys
 from argparse import Namespace
 
-from idapl import api
-from idapl.cli.classes import class_names
+from idapl.cli.classes import opened
 from idapl.support.escaping import printable
 from idapl.support.wording import counted
 
 
 def export(options: Namespace) -> None:
     """Prints what was written, how it compares with `predict`, and a program that runs it."""
-    classifier = api.load(options.run, backbone=options.backbone, settings=options.settings)
-    classes = class_names(options.classes, classifier)
+    classifier, classes = opened(options)
+    print("Exporting, which can take a few minutes.", file=sys.stderr)
     exported = classifier.export(options.out, classes, options.check, options.overwrite)
     megabytes, agreement = exported.path.stat().st_size / 1e6, exported.agreement
     listing = counted(len(exported.classes), "class", "classes")

@@ -153,7 +153,7 @@ def _parser() -> argparse.ArgumentParser:
     add("names", metavar="OLD NEW", nargs="+")
 
     add = command("export", "export:export", "write a run as one ONNX file", _SCORING)
-    saved_run(add, as_json=False)
+    saved_run(add, as_json=False, or_backbone=True)
     add("--out", metavar="FILE", required=True, help="such as model.onnx")
     add("--classes", metavar="NAME", nargs="+", help="trained, new or mixed; or one file of names")
     add("--check", metavar="IMAGE", nargs="+", help="files or folders to compare predictions on")

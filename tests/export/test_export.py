@@ -1,6 +1,7 @@
 """Exported files, as onnxruntime runs them, against `predict`. Each export takes seconds."""
 
 import contextlib
+import dataclasses
 import io
 import json
 import logging
@@ -19,8 +20,10 @@ from torch import nn
 
 import idapl
 from idapl import IdaplError
+from idapl.categories import named_classes, resolve
 from idapl.cli.main import main
 from idapl.engine.export import conversion, writing
+from idapl.engine.export.checking import Check
 from idapl.engine.export.usage import usage
 from idapl.methods.frozen.zeroshot import ZeroshotCLIP
 from tests.engine import format_1
@@ -104,7 +107,8 @@ def test_the_file_is_valid_has_the_documented_interface_and_names_no_folder(ship
 def test_the_command_reports_its_check_and_nothing_of_the_exporter(shipped):
     assert shipped.stdout.startswith(f"Wrote {shipped.out}: 3 classes")
     assert "on 30 of 30 images" in shipped.stdout
-    assert shipped.stderr == "Not trained, and so scored as new classes: 'gnu \"ñ\"'.\n"
+    ours = "Not trained", "To give a trained class", "Exporting", "Predicting", "Checking"
+    assert [line for line in shipped.stderr.split("\n") if line and not line.startswith(ours)] == []
 
 
 def test_the_printed_program_runs_without_idapl_and_torch(shipped, tmp_path):
@@ -220,16 +224,23 @@ def test_a_file_that_disagrees_leaves_the_earlier_one(shipped, traced_once, tmp_
     settings = dict(other)
     classes, out = settings.pop("classes", CLASSES), tmp_path / "out" / shipped.out.name
     shutil.copytree(shipped.out.parent, out.parent)
-    with pytest.raises(IdaplError, match="differs from ours.* on a generated image"):
+    with pytest.raises(IdaplError, match="differs from ours.* on image . of the check"):
         idapl.load(shipped.model.folder, settings=settings).export(out, classes, overwrite=True)
     assert [file.read_bytes() for file in out.parent.iterdir()] == [shipped.out.read_bytes()]
+
+
+def test_two_classes_of_one_name_are_checked_apart(shipped):
+    model = shipped.model.model
+    classes = resolve(named_classes(CLASSES), model.classes)
+    namesakes = [dataclasses.replace(c, name="crane") if c in model.classes else c for c in classes]
+    assert Check(model, namesakes, []).passed_by(shipped.out.read_bytes()).same == 5
 
 
 def test_bad_input_is_refused_before_the_slow_part(shipped, tmp_path, monkeypatch):
     monkeypatch.delattr(conversion, "_traced")
     out = tmp_path / "model.onnx"
     for arguments, message in [
-        ({"check": tmp_path / "absent.jpg"}, "cannot be read.*absent.jpg"),
+        ({"check": tmp_path / "absent.jpg"}, "absent.jpg: No such file"),
         ({"check": [3]}, "must be a path"),
         ({"classes": "yak"}, "a list of names"),
     ]:
@@ -241,16 +252,14 @@ def test_bad_input_is_refused_before_the_slow_part(shipped, tmp_path, monkeypatc
     assert not out.exists()
 
 
-def test_a_scorer_that_has_no_graph_is_refused(photos, vit, tmp_path, monkeypatch, capfd):
+def test_a_scorer_that_has_no_graph_is_refused(vit, tmp_path, monkeypatch, capfd):
     class Branching(nn.Module):
         def forward(self, features):
             return features[:, :3] if features.sum() > 0 else features[:, 3:6]
 
-    train(photos, tmp_path / "run", vit, "ZeroshotCLIP")
     monkeypatch.setattr(ZeroshotCLIP, "scorer", lambda self, classes: Branching())
-    capfd.readouterr()
     out = tmp_path / "model.onnx"
-    assert main(["export", str(tmp_path / "run"), "--out", str(out), "--classes", "a,b,c"]) == 1
+    assert main(["export", vit, "--out", str(out), "--classes", "a,b,c"]) == 1
     _, error = capfd.readouterr().err.splitlines()
     assert error.startswith("error: torch cannot express this model in ONNX: ")
     assert not out.exists()

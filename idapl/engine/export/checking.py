@@ -11,11 +11,11 @@ import torch
 from PIL import Image
 
 from idapl.categories import Category
+from idapl.data.decoding import Source
 from idapl.engine.export.resizing import IMAGES
 from idapl.engine.models.saving import Scoring
-from idapl.engine.predicting.prediction import Prediction, predictions
+from idapl.engine.predicting.prediction import Verdicts, scoring
 from idapl.errors import IdaplError
-from idapl.support.arguments import as_path
 from idapl.support.batching import chunks
 from idapl.support.progress import Progress
 
@@ -39,73 +39,72 @@ class Agreement:
 class Check:
     """Predicts at once, so that an unreadable image is refused before the slow export."""
 
-    def __init__(self, model: Scoring, classes: Sequence[Category], paths: Sequence[Path]) -> None:
-        """Without any files or folders in `paths`, it draws images of its own."""
-        self.names = [category.name for category in classes]
-        self.preprocessing = model.members[0].preprocessing
-        self.gives_probabilities = model.gives_probabilities
-        self.drawn = [] if paths else list(_drawn_images())
-        self.expected: list[Prediction] = []
-        for prediction in predictions(model, paths or self.drawn, classes, top_k=None):
-            if prediction.error:
-                raise IdaplError(f"An image to check on cannot be read. {prediction.error}")
-            self.expected.append(prediction)
+    def __init__(self, model: Scoring, classes: Sequence[Category], images: list[Source]) -> None:
+        """Without any `images`, it draws some."""
+        self.model, self.classes, self.images = model, classes, images or list(_drawn_images())
+        self.expected: list[Verdicts] = []  # each of one image
+        score = scoring(model, classes)
+        with Progress("Predicting", len(self.images), "image") as bar:
+            for image in self.images:
+                self.expected.append(score([pixels[None] for pixels in model.prepare(image)]))
+                bar.update()
 
     def passed_by(self, content: bytes) -> Agreement:
         """Refuses an ONNX model whose scores or thresholds are not ours."""
         same, greatest = 0, 0.0
-        with Progress("Checking the file", len(self.expected), "image") as bar:
-            for expected, found in zip(self.expected, self._outputs(content), strict=True):
-                difference = self._difference(dict(expected.top), found["scores"], expected)
+        pairs = zip(self.expected, self._outputs(content), strict=True)
+        with Progress("Checking the file", len(self.images), "image") as bar:
+            for number, (expected, found) in enumerate(pairs):
+                scores = expected.scores[0].numpy()
+                self._require_close(found["scores"], scores, number)
                 if expected.thresholds is not None:
-                    self._difference(expected.thresholds, found["thresholds"], expected)
-                same += self._decides_alike(expected, found)
-                greatest = max(greatest, difference)
+                    self._require_close(found["thresholds"], expected.thresholds[0].numpy(), number)
+                same += _decide_alike(expected, found)
+                greatest = max(greatest, float(np.abs(found["scores"] - scores).max()))
                 bar.update()
-        return Agreement(len(self.expected), same, greatest)
+        return Agreement(len(self.images), same, greatest)
 
     def _outputs(self, content: bytes) -> Iterator[dict[str, np.ndarray]]:
         """For each image, its row of every output."""
         options = onnxruntime.SessionOptions()
         options.log_severity_level, options.intra_op_num_threads = 4, torch.get_num_threads()
-        files = (as_path(expected.path or "", "An image") for expected in self.expected)
-        images = self.drawn or (self.preprocessing.opened(f, as_displayed=True) for f in files)
+        preprocessing = self.model.members[0].preprocessing
+        arrays = (np.asarray(preprocessing.opened(one, as_displayed=True)) for one in self.images)
         try:
             session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
             names = [output.name for output in session.get_outputs()]
-            for _, alike in itertools.groupby(map(np.asarray, images), key=np.shape):
+            for _, alike in itertools.groupby(arrays, key=np.shape):
                 for batch in chunks(alike, _BATCH):
                     for rows in zip(*session.run(names, {IMAGES: np.stack(batch)}), strict=True):
                         yield dict(zip(names, rows, strict=True))
-        except IdaplError:
-            raise
         except Exception as error:  # onnxruntime's errors have no base class of their own
             raise IdaplError(f"onnxruntime cannot run the exported model: {error}") from error
 
-    def _difference(self, by_name: dict[str, float], found: np.ndarray, of: Prediction) -> float:
-        expected = np.array([by_name[name] for name in self.names])
-        differences = np.abs(found - expected)
+    def _require_close(self, found: np.ndarray, expected: np.ndarray, number: int) -> None:
         allowed = _OF_THE_GREATEST * np.abs(expected).max() + _LEAST_ALLOWED
-        if self.gives_probabilities:
+        if self.model.gives_probabilities:
             allowed = np.minimum(allowed, _OF_A_PROBABILITY * expected + _NEGLIGIBLE)
-        if not (differences <= allowed).all():
-            worst = (differences / allowed).argmax()
+        excess = np.abs(found - expected) / allowed
+        if not (excess <= 1).all():
+            worst, image = excess.argmax(), self.images[number]
+            place = image if isinstance(image, Path) else f"image {number} of the check"
             raise IdaplError(
-                f"The exported model differs from ours, and was not written. It gives "
-                f"{self.names[worst]!r} {found[worst]:.3g} in place of {expected[worst]:.3g} on "
-                f"{of.path or 'a generated image'}."
+                "The exported model differs from ours, and was not written. It gives "
+                f"{self.classes[worst].name!r} {found[worst]:.3g} in place of "
+                f"{expected[worst]:.3g} on {place}."
             )
-        return float(differences.max())
-
-    def _decides_alike(self, expected: Prediction, found: dict[str, np.ndarray]) -> bool:
-        if expected.unfamiliar != found.get("unfamiliar"):
-            return False
-        if expected.labels is None:
-            return expected.label == self.names[found["scores"].argmax()]
-        return set(expected.labels) == set(itertools.compress(self.names, found["labels"]))
 
 
-def _drawn_images() -> Iterator[Image.Image]:
+def _decide_alike(expected: Verdicts, found: dict[str, np.ndarray]) -> bool:
+    [(scores, thresholds, unfamiliar)] = expected.rows()
+    if unfamiliar != found.get("unfamiliar"):
+        return False
+    if thresholds is None:
+        return bool(scores.numpy().argmax() == found["scores"].argmax())
+    return np.array_equal(scores.numpy() > thresholds, found["labels"])
+
+
+def _drawn_images() -> Iterator[Source]:
     """Patches of colour under fine noise, so that a wrong crop, filter or channel order shows."""
     rng = np.random.default_rng(0)
     for width, height in _DRAWN_SIZES:

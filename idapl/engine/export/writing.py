@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +10,13 @@ import onnx
 
 import idapl
 from idapl.categories import Category
+from idapl.data.in_memory import Images, as_source, each_image
 from idapl.engine.export.checking import Agreement, Check
 from idapl.engine.export.conversion import converted
 from idapl.engine.export.network import Network
 from idapl.engine.export.usage import usage
 from idapl.engine.models.saving import Scoring
+from idapl.engine.predicting.prediction import expanded
 from idapl.errors import IdaplError
 from idapl.support.arguments import PathLike, as_path
 from idapl.support.files import write_atomically
@@ -36,14 +38,15 @@ def export(
     model: Scoring,
     classes: Sequence[Category],
     out: PathLike,
-    check: PathLike | Iterable[PathLike] | None,
+    check: Images | None,
     overwrite: bool,
 ) -> Exported:
     """Writes nothing unless the file agrees with the model on `check`, or else on drawn images."""
-    out, paths = as_path(out, "out"), _paths(check)
+    out = as_path(out, "out")
     _require_free(out, overwrite)
+    images = [] if check is None else [as_source(one) for one in expanded(each_image(check))]
     model, names = _on_the_cpu_in_fp32(model), [category.name for category in classes]
-    comparison, network = Check(model, classes, paths), Network(model, classes)
+    comparison, network = Check(model, classes, images), Network(model, classes)
     preprocessing = network.preprocessings[0]
     # The file carries its instructions, but not the place where it was first put.
     instructions = usage("model.onnx", preprocessing, network.outputs)
@@ -52,13 +55,6 @@ def export(
     _require_free(out, overwrite)  # minutes may have passed
     write_atomically(out.resolve(), content)
     return Exported(out, names, agreement, usage(str(out), preprocessing, network.outputs))
-
-
-def _paths(check: PathLike | Iterable[PathLike] | None) -> list[Path]:
-    if check is None:
-        return []
-    given = check if isinstance(check, Iterable) and not isinstance(check, str) else [check]
-    return [as_path(path, "An image to check on") for path in given]
 
 
 def _on_the_cpu_in_fp32(model: Scoring) -> Scoring:
