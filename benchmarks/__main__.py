@@ -1,7 +1,7 @@
 """Prints each suite as a Markdown table. Run it on a quiet machine.
 
-Baselines are the reference programs where DASSL_DIR and COOP_DIR, MAPLE_DIR, PROMPTSRC_DIR or
-IDAPL_DIR name their checkouts, and otherwise the plain computation.
+Baselines are the reference programs where DASSL_DIR and the variables in
+benchmarks/reference.py name their checkouts, and otherwise the plain computation.
 """
 
 import argparse
@@ -21,6 +21,8 @@ trainers = [name for name, method in BUILT_IN.items() if method.multi_label is F
 parser.add_argument("--trainers", nargs="+", default=trainers, choices=trainers, help="of `steps`")
 parser.add_argument("--classes", nargs="+", default=[5, 50, 500], type=int, help="of `steps`")
 parser.add_argument("--names", nargs="+", default=["short", "long"], help="of `steps`: short, long")
+parser.add_argument("--data", help="of `steps`: a benchmark under DATA, on its base classes")
+parser.add_argument("--processor-time", action="store_true", help="of steps, for a busy machine")
 options = parser.parse_args()
 if strays := set(options.suites) - set(SUITES):
     parser.error(f"no such suite: {', '.join(strays)}")

@@ -10,6 +10,7 @@ import time
 from pathlib import Path
 
 from benchmarks import reference, workloads
+from idapl.data.benchmarks.cards import card_of
 
 REPO = Path(__file__).parents[1]
 
@@ -18,6 +19,7 @@ class Bench:
     def __init__(self, folder, options):
         self.folder, self.random_weights = folder, options.random_weights
         self.trainers, self.classes, self.names = options.trainers, options.classes, options.names
+        self.benchmark, self.processor_time = options.data, options.processor_time
         self.backbone = functools.cache(self._backbone)
         self.data = functools.cache(self._data)
         self.remembered = {}
@@ -32,7 +34,7 @@ class Bench:
 
     def _data(self, classes, style="short", shots=None, tests=1):
         """Just enough images to fill a batch, unless `shots` says otherwise."""
-        return workloads.draw_data(self.fresh(), classes, style, shots or -(-64 // classes), tests)
+        return workloads.draw_data(self.fresh(), classes, style, shots or -(-128 // classes), tests)
 
     def synthetic(self, classes, style="short"):
         return {
@@ -40,10 +42,20 @@ class Bench:
             "DATASET.ROOT": str(self.data(classes, style)),
         }
 
+    def base_classes(self, root, name):
+        """16 shots. A reference program writes into its data folder, so that is made of links."""
+        linked, card = self.fresh(), card_of(name)
+        for path in [root / "gpt4_data", *(root / card.layout["split"]).parent.iterdir()]:
+            (linked / path.relative_to(root)).parent.mkdir(exist_ok=True)
+            (linked / path.relative_to(root)).symlink_to(path)
+        settings = {"DATASET.NAME": card.name, "DATASET.ROOT": str(linked)}
+        return settings | {"DATASET.NUM_SHOTS": 16, "DATASET.SUBSAMPLE_CLASSES": "base"}
+
     def probe(self, probe, trainer, settings, **task):
         """Each measurement is made once, however many rows use it."""
         settings = {"SEED": 1, "MODEL.BACKBONE.NAME": self.backbone()} | settings
         task |= {"probe": probe, "trainer": trainer, "settings": settings}
+        task["clock"] = "process_time" if self.processor_time else "perf_counter"
         if (key := json.dumps(task, sort_keys=True)) not in self.remembered:
             command = "-m", "benchmarks.probe", json.dumps(task | {"launched": time.time()})
             output, *_ = self.command(sys.executable, *command)
@@ -54,7 +66,9 @@ class Bench:
         """The reference program's steps if its checkout is given, else the plain computation's."""
         if not reference.checkout_of(trainer):
             return self.probe("plain_steps", trainer, settings) | {"kind": "plain"}
-        weights = str(reference.save_weights(self.backbone(), self.folder / "clip.pt"))
+        name = reference.backbone_of(trainer)
+        file = self.folder / f"{name.replace('/', '-')}.pt"
+        weights = str(reference.save_weights(self.backbone(name), file))
         figures = self.probe("reference_steps", trainer, settings, weights=weights, loading=loading)
         return figures | {"kind": "reference"}
 

@@ -33,17 +33,18 @@ from idapl.engine.training.stepping import Stepper
 from idapl.methods.registry import BUILT_IN
 
 GPU = torch.cuda.is_available()
+clock = time.perf_counter  # the task may name another
 
 
 def seconds(work, budget=2.0):
     """The median of repeats, after a first call that only counts if it is too long to repeat."""
     times = []
     while not times or (times[0] < 15 and sum(times[1:]) < budget):
-        began = time.perf_counter()
+        began = clock()
         work()
         if GPU:
             torch.cuda.synchronize()
-        times.append(time.perf_counter() - began)
+        times.append(clock() - began)
     return statistics.median(times[1:] or times)
 
 
@@ -99,16 +100,16 @@ def plain_steps(cfg, task):
     def step():
         optimizer.zero_grad()
         with half_on_gpu():
-            loss = sum(method.losses(inputs(), targets).values())
-        loss.backward()
+            losses = method.losses(inputs(), targets)
+        method.backward(losses)
         optimizer.step()
 
     return {"start": time.time() - task["launched"], "step": seconds(step)}
 
 
 def reference_steps(cfg, task):
-    settings = task["settings"] | {"MODEL.BACKBONE.NAME": "ViT-B/16"}
-    trainer = reference.build_trainer(cfg.TRAINER.NAME, task["weights"], cfg.DATASET.ROOT, settings)
+    name, settings = cfg.TRAINER.NAME, task["settings"]
+    trainer = reference.build_trainer(name, task["weights"], cfg.DATASET.ROOT, settings)
     start = time.time() - task["launched"]
     trainer.set_model_mode("train")
     trainer.batch_idx, trainer.num_batches = 0, 2
@@ -165,6 +166,7 @@ def image_tower(cfg, task):
 
 if __name__ == "__main__":
     task = json.loads(sys.argv[1])
+    clock = getattr(time, task["clock"])
     base = recipe(task["trainer"], train_on=task["settings"].get("DATASET.TRAIN_ON", "images"))
     task["settings"] = base | task["settings"]
     # Steps read stored features, unless the task asks for fresh views.

@@ -41,13 +41,7 @@ def whole(bench):
                 "dtd",
                 f"synthetic, {classes} classes",
             )
-        # A reference program writes into its data folder, so it gets one made of links.
-        linked = bench.fresh()
-        for path in [root / "gpt4_data", *(root / card_of(name).layout["split"]).parent.iterdir()]:
-            (linked / path.relative_to(root)).parent.mkdir(exist_ok=True)
-            (linked / path.relative_to(root)).symlink_to(path)
-        settings = {"DATASET.NAME": card_of(name).name, "DATASET.ROOT": str(linked)}
-        settings |= {"DATASET.NUM_SHOTS": 16, "DATASET.SUBSAMPLE_CLASSES": "base"}
+        settings = bench.base_classes(root, name)
         theirs = bench.baseline("CoOpIDAPL", settings, loading=True)
         steps = 50 * (classes * 16 // 32)
         total, kind = theirs["start"] + steps * theirs["step"], f"{theirs['kind']}, extrapolated"
@@ -95,8 +89,14 @@ def plus(bench):
 
 def steps(bench):
     """One training step."""
-    for trainer, classes, style in itertools.product(bench.trainers, bench.classes, bench.names):
-        data, work = bench.synthetic(classes, style), f"{trainer}, {classes} {style} names"
+    if bench.benchmark:
+        tasks = {bench.benchmark: bench.base_classes(data_root().resolve(), bench.benchmark)}
+    else:
+        sizes = itertools.product(bench.classes, bench.names)
+        tasks = {f"{count} {style} names": bench.synthetic(count, style) for count, style in sizes}
+    for trainer, (title, task) in itertools.product(bench.trainers, tasks.items()):
+        data = task | {"MODEL.BACKBONE.NAME": bench.backbone(reference.backbone_of(trainer))}
+        work = f"{trainer}, {title}"
         theirs = bench.baseline(RIVALS.get(trainer, trainer), data)
         yield compared(work, bench.probe("our_steps", trainer, data), theirs)
         if trainer == "CoOpIDAPL":

@@ -76,13 +76,6 @@ def portable_copy(module: nn.Module) -> nn.Module:
     return module.cpu().float().eval()
 
 
-def product(a: Tensor, b: Tensor) -> Tensor:
-    """a @ b for two large matrices, without a gradient."""
-    if a.is_cpu and _onednn_takes(a.dtype):
-        return torch.ops.mkldnn._linear_pointwise(a, b.T, None, "none", [], "")
-    return a @ b
-
-
 class _OneDnnLinear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, layer: FrozenLinear) -> Tensor:

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from idapl.backbone.clip import Clip
 from idapl.backbone.encoders import Encoder
-from idapl.backbone.linear import FrozenLinear, product
+from idapl.backbone.linear import FrozenLinear
 from idapl.backbone.restorable import Restorable
 from idapl.backbone.tuning import twin
 from idapl.support.files import digest
@@ -85,4 +85,4 @@ class _WeightGradient(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, Tensor]:
         [x] = ctx.saved_tensors
-        return grad, None, product(grad.flatten(0, -2).T, x.flatten(0, -2)).float()
+        return grad, None, (grad.flatten(0, -2).T @ x.flatten(0, -2)).float()

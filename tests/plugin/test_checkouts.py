@@ -161,7 +161,9 @@ def test_a_method_from_outside_trains_in_an_unedited_checkout(data, tmp_path, vi
     assert results(theirs)["training"]["epoch"] == 100
 
 
-@pytest.mark.parametrize("variable", sorted({variable for variable, _ in PROGRAMS.values()}))
+@pytest.mark.parametrize(
+    "variable", sorted({p.variable for p in PROGRAMS.values() if not p.recipe})
+)
 def test_their_yaml_files_load_unchanged(variable):
     files = [
         f for f in folder(variable).glob("configs/trainers/*/*.yaml") if f.parent.name in BUILT_IN
@@ -176,6 +178,6 @@ def test_their_yaml_files_load_unchanged(variable):
 
 @pytest.mark.parametrize("trainer", PROGRAMS)
 def test_a_reference_programs_step_and_checkpoint_agree_with_ours(trainer):
-    variable = PROGRAMS[trainer][0]
+    variable = PROGRAMS[trainer].variable
     command = sys.executable, "-m", "tests.methods.reference_case", trainer
     assert "no element of a gradient" in call(*command, cwd=REPO, **{variable: folder(variable)})

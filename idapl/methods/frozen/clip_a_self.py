@@ -30,7 +30,7 @@ class CLIPASelf(Method):
         super().__init__(clip, settings, classes)
         width, narrow = clip.feature_width, clip.feature_width // 4
         self.query, self.key, self.value = (nn.Linear(width, narrow, bias=False) for _ in range(3))
-        self.out, self.norm = nn.Linear(narrow, width), nn.LayerNorm(width)
+        self.norm, self.out = nn.LayerNorm(width), nn.Linear(narrow, width)
         for layer, gain in ((self.query, 1), (self.key, 1), (self.value, 0.67), (self.out, 0.67)):
             nn.init.xavier_normal_(layer.weight, gain)
 
