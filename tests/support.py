@@ -208,4 +208,5 @@ def padded_features(model, embedded, deep=()):
 
 LEARNING = [name for name in BUILT_IN if name not in ("ZeroshotCLIP", "ZeroshotTagger")]
 STEPPING = [name for name in LEARNING if name not in ("LinearProbe", "IDAPLHead")]
+BASELINES = ["KgCoOp", "ProGrad", "PLOT", "CLIPAdapter", "CLIPASelf", "RAMT"]
 SINGLE_LABEL = [name for name, method in BUILT_IN.items() if not method.multi_label]

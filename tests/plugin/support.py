@@ -34,11 +34,12 @@ def call(*command, cwd=None, fails=False, **variables):
 
 
 def arguments(trainer, data, out, settings, *flags, dataset="dtd", name=None):
-    config = recipe_files(trainer)[BUILT_IN[trainer].recipe_files["images"]]
+    config = recipe_files(trainer).get(BUILT_IN[trainer].recipe_files["images"])
     return [
         *("--root", str(data), "--seed", "2", "--trainer", name or trainer),
         *("--dataset-config-file", str(REPO / f"configs/datasets/{dataset}.yaml")),
-        *("--config-file", str(config), "--output-dir", str(out), *map(str, flags)),
+        *(("--config-file", str(config)) if config else ()),
+        *("--output-dir", str(out), *map(str, flags)),
         *words({"DATASET.NUM_SHOTS": 4, "DATASET.SUBSAMPLE_CLASSES": "base"} | settings),
     ]
 

@@ -16,7 +16,7 @@ from idapl.config.tree import read_yaml
 from idapl.engine.settings.merging import configure
 from idapl.methods.registry import BUILT_IN
 from tests.plugin.support import arguments, call, folder, launched, results, script, with_drop_ins
-from tests.support import REPO, draw_imagenet_family, grey_backbone, quick, same_tensors
+from tests.support import BASELINES, REPO, draw_imagenet_family, grey_backbone, quick, same_tensors
 
 OURS = ["CoOpIDAPL", "MaPLeIDAPL", "IDAPLPlus"]
 
@@ -56,6 +56,16 @@ def test_the_scripts_run_in_an_unedited_checkout(checkout, data, tmp_path, vit, 
         [run] = tmp_path.glob(f"base2new/{part}/dtd/shots_16/{trainer}/*/seed1")
         parsed = call(sys.executable, checkout / "parse_test_res.py", run.parent, *flags)
         assert f"* accuracy: {results(run)['accuracy']:.1f}0%" in parsed
+
+
+@pytest.mark.parametrize("trainer", BASELINES)
+def test_the_baselines_learn_in_a_checkout_what_our_runner_learns(data, tmp_path, vit, trainer):
+    checkout, theirs, ours = folder("COOP_DIR"), tmp_path / "a", tmp_path / "b"
+    settings = quick(vit, trainer)
+    log = call(*launched(checkout), *arguments(trainer, data, theirs, settings))
+    assert train_py.main(arguments(trainer, data, ours, settings)) == 0
+    assert same_tensors(theirs, ours)
+    assert f"* correct: {results(ours)['correct']}\n" in log  # from the checkout's evaluator
 
 
 def test_a_run_killed_under_dassl_resumes(data, tmp_path, vit):
