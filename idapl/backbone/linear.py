@@ -10,12 +10,14 @@ from torch.nn import functional as F
 # PyTorch's default fp32 product runs at 25-40 % of oneDNN's rate on AMD processors. These
 # operators are the ones that torch.compile itself emits for frozen weights.
 _ONEDNN = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
+# That gain needs AVX-512. Without it, the default is a tenth or more faster on many rows.
+_MOST_ROWS = torch.inf if torch.backends.cpu.get_cpu_capability() == "AVX512" else 256
 
 
-def _onednn_takes(dtype: torch.dtype) -> bool:
-    if dtype == torch.bfloat16:
+def _onednn_takes(x: Tensor) -> bool:
+    if x.dtype == torch.bfloat16:
         return _ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported()
-    return _ONEDNN and dtype == torch.float32
+    return _ONEDNN and x.dtype == torch.float32 and x.shape[:-1].numel() <= _MOST_ROWS
 
 
 class FrozenLinear(nn.Module):
@@ -34,7 +36,7 @@ class FrozenLinear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.weight.dtype)
-        if self.portable or not (x.is_cpu and _onednn_takes(x.dtype)):
+        if self.portable or not (x.is_cpu and _onednn_takes(x)):
             y = F.linear(x, self.weight, self.bias)
         elif x.requires_grad:
             y = _OneDnnLinear.apply(x, self)
