@@ -100,10 +100,12 @@ def test_subsets_of_many_images_are_bounded():
     [
         ([50, 100], [80, 88], 100, "rising"),
         ([50, 100], [86, 88], 100, "level"),  # two images
+        ([25, 50, 100], [70, 88, 88], 100, "unclear"),
+        ([10, 20], [80, 80], 20, "unclear"),
         ([500, 1000], [87.5, 88], 1000, "level"),
         ([50, 100], [90, 100], 100, "top"),
         ([2048, 90_000], [80, 88], 2000, "far"),
     ],
 )
 def test_the_outlook(examples, scores, scored_on, kind):
-    assert outlook({"examples": examples, "scores": scores, "scored_on": scored_on}).kind == kind
+    assert outlook({"examples": examples, "scores": scores, "scored_on": scored_on}) == kind

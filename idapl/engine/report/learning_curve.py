@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -58,7 +59,7 @@ def learning_curve(training: Training, evaluation: Evaluation) -> LearningCurve 
     by_halvings = defaultdict(list)
     for (halvings, size), score in zip(sizes, scores, strict=True):
         by_halvings[halvings].append((size, score))
-    means = (torch.tensor(pairs).double().mean(0).tolist() for pairs in by_halvings.values())
+    means = (np.mean(pairs, axis=0).tolist() for pairs in by_halvings.values())
     points = {round(size): score for size, score in means} | {total: whole}
     return {
         "metric": "mAP" if dataset.multi_label else "accuracy",

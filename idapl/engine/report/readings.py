@@ -1,32 +1,25 @@
 """What the figures of a report come to. The template has the sentences for each answer."""
 
-import math
-from typing import NamedTuple
-
 from idapl.engine.evaluation.results import LearningCurve
 from idapl.engine.report.calibration import Band, calibration_error
 
 _WORTHWHILE = 1.0  # points for a doubling of the labels
 _CHANCE = 2  # images: a gain of no more than this says nothing
+_ENOUGH = 50  # scored images, to say that a curve is level
 _CLOSE = 5.0  # points of calibration error
 
 
-class Outlook(NamedTuple):
-    """Whether more labels would help: "rising", "level", "top", or "far" if it cannot be told."""
-
-    kind: str
-    gain: float  # from the last point but one to the last
-
-
-def outlook(curve: LearningCurve) -> Outlook:
-    """From the curve's last step."""
-    (fewer, most), (before, after) = curve["examples"][-2:], curve["scores"][-2:]
-    gain, doublings = after - before, math.log2(most / fewer)
-    if after > 100 - _WORTHWHILE:
-        return Outlook("top", gain)
-    if gain < _WORTHWHILE * min(1, doublings) or round(gain * curve["scored_on"] / 100) <= _CHANCE:
-        return Outlook("level", gain)
-    return Outlook("rising" if doublings < 2 else "far", gain)
+def outlook(curve: LearningCurve) -> str:
+    """Whether it is at the "top", "rising", "level" or "unclear"; "far" if its last step is long."""
+    sizes, scores, scored = curve["examples"], curve["scores"], curve["scored_on"]
+    gain = scores[-1] - scores[-2]
+    if scores[-1] > 100 - _WORTHWHILE:
+        return "top"
+    if gain >= _WORTHWHILE and round(gain * scored / 100) > _CHANCE:
+        return "rising" if sizes[-1] < 4 * sizes[-2] else "far"
+    # One flat step may be luck, so the step before must be nearly flat too.
+    is_flat = scores[-1] - scores[-3:][0] < 3 * _WORTHWHILE
+    return "level" if is_flat and scored >= _ENOUGH else "unclear"
 
 
 def trust(bands: list[Band]) -> str:
