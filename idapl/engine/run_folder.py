@@ -99,7 +99,7 @@ def has_report(folder: Path) -> bool:
 
 def write_report(folder: Path, page: str, table: bytes) -> None:
     """In an order that leaves no file of ours unrecognised if the process is killed."""
-    _remove_report(folder)
+    remove_report(folder)
     require_ours(folder, REPORT_FILES)  # a training may have begun hours ago
     write_atomically(folder / _TABLE_DIGEST, hashlib.sha256(table).hexdigest())
     write_atomically(folder / TABLE_FILE, table)
@@ -108,7 +108,7 @@ def write_report(folder: Path, page: str, table: bytes) -> None:
 
 def remove_results(folder: Path) -> None:
     """Those of a run's own test, their report, and the plot that `idapl eval` may have drawn."""
-    _remove_report(folder)
+    remove_report(folder)
     plot = folder / PLOT_FILE
     if plot.is_file() and f"Software\0{PLOT_SIGNATURE}".encode() in plot.read_bytes()[:200]:
         plot.unlink()
@@ -121,7 +121,7 @@ def replace_run(folder: Path) -> None:
     for evaluation in folder.glob(f"{EVALUATIONS}/*"):
         results = None if evaluation.is_symlink() else read_results(evaluation)
         if old and results and results.training.get("identity") == old.training.get("identity"):
-            _remove_report(evaluation)
+            remove_report(evaluation)
             for path in _present(evaluation, (*SCORE_FILES, ".idapl-lock", ".lock")):
                 path.unlink()
             with contextlib.suppress(OSError):  # the user may keep other files there
@@ -141,7 +141,8 @@ def replace_run(folder: Path) -> None:
     shutil.rmtree(staged)
 
 
-def _remove_report(folder: Path) -> None:
+def remove_report(folder: Path) -> None:
+    """Only the files that are ours. Repeating the command then writes them again."""
     for path in filter(_is_ours, _present(folder, REPORT_FILES)):
         path.unlink()
     (folder / _TABLE_DIGEST).unlink(missing_ok=True)

@@ -30,9 +30,19 @@ def draw_noise(folder, count, seed):
 def test_no_image_is_scored_by_a_fit_that_saw_it(tmp_path, vit):
     results = trained(draw_noise(tmp_path / "data", 64, 0), tmp_path / "run", vit).results
     curve = results.learning_curve
-    assert (curve["examples"], curve["scored_on"]) == ([8, 16, 32, 64], 64)
+    assert (curve["examples"], curve["scored_on"]) == (pytest.approx([8, 16, 32, 64], abs=2), 64)
     assert curve["scores"][-1] == pytest.approx(results.accuracy)
     assert max(curve["scores"]) < 40
+
+
+def test_nor_by_one_that_saw_another_frame_of_it(tmp_path, vit):
+    for path in list(draw_noise(tmp_path / "data", 40, 0).glob("*/*")):
+        for step in (6, 12):  # too much for near-copies by their pixels
+            brighter = Image.open(path).point([min(255, v + step) for v in range(256)] * 3)
+            brighter.save(path.with_suffix(f".{step}.png"))
+    curve = trained(tmp_path / "data", tmp_path / "run", vit).results.learning_curve
+    assert "No two images" in section(tmp_path / "run", "copies")
+    assert max(curve["scores"]) < 45
 
 
 @pytest.mark.parametrize(
@@ -99,7 +109,7 @@ def test_subsets_of_many_images_are_bounded():
     ("examples", "scores", "scored_on", "kind"),
     [
         ([50, 100], [80, 88], 100, "rising"),
-        ([50, 100], [86, 88], 100, "level"),  # two images
+        ([50, 100], [86, 88], 100, "unclear"),  # two images
         ([25, 50, 100], [70, 88, 88], 100, "unclear"),
         ([10, 20], [80, 80], 20, "unclear"),
         ([500, 1000], [87.5, 88], 1000, "level"),

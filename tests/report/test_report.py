@@ -21,8 +21,9 @@ from idapl.engine.report.calibration import Calibration
 from idapl.engine.report.pictures import thumbnail
 from idapl.engine.report.readings import trust
 from tests.cli.test_default_method import lit, lit_table
+from tests.engine import format_1
 from tests.report.support import HOSTILE, draw_hostile, near_copy, rows_of, section, trained
-from tests.support import NAMES, REPO, draw, draw_benchmark, draw_folder, draw_table, train
+from tests.support import NAMES, REPO, draw, draw_benchmark, draw_folder, draw_table, quick, train
 
 
 def first_suspects(folder, count):
@@ -167,3 +168,17 @@ def test_no_picture_is_large_or_carries_its_files_comment(photos, tmp_path, vit)
     assert len(whole) < 40_000
     file.write_bytes(file.read_bytes()[:-2])  # without its end marker
     assert thumbnail(file, seeing, True) == whole
+
+
+def test_a_run_of_format_1_gets_a_report_and_keeps_its_results(tmp_path):
+    run = shutil.copytree(format_1.FOLDER / "run", tmp_path / "run")
+    shutil.copy(format_1.FOLDER / "CoOpIDAPL.safetensors", run / "model.safetensors")
+    backbone, before = (
+        format_1.write_backbone(tmp_path / "clip"),
+        (run / "results.json").read_text(),
+    )
+    settings = quick(backbone, USE_CUDA=False, TRAINER__IDAPL__WARMUP_STEPS=5)
+    idapl.train(draw_folder(tmp_path / "photos"), run, settings=settings, verbose=False)
+    assert (run / "results.json").read_text() == before
+    assert "right about 33 of every 100" in section(run, "verdict")
+    assert [row["predicted"] for row in rows_of(run)] == ["Sea Lion"] * 6

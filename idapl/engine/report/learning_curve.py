@@ -43,10 +43,12 @@ def learning_curve(training: Training, evaluation: Evaluation) -> LearningCurve 
     samples = _spread(images_of(dataset, evaluation.cfg.TEST.SPLIT), MOST_SCORED)
     places = training_places(samples, training.model.trained_on) if dataset.cross_validated else {}
     total = len(feed.targets)
+    # A method may find more near-copies than the data did, such as the frames of a video.
+    groups = getattr(method, "left_out_together", feed.groups)
     sizes, models = [], []
     for draw in range(_DRAWS_OF_FEW if total <= _FEW else 1):
         with seeded(derived_seed(training.cfg.SEED, ["curve", draw]), training.model.clip.device):
-            for halvings, subset in nested_subsets(feed.targets, feed.groups).items():
+            for halvings, subset in nested_subsets(feed.targets, groups).items():
                 if smaller := _refitted(training, subset):
                     within = {old: new for new, old in enumerate(subset)}
                     models.append(

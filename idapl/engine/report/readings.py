@@ -10,7 +10,7 @@ _CLOSE = 5.0  # points of calibration error
 
 
 def outlook(curve: LearningCurve) -> str:
-    """Whether it is at the "top", "rising", "level" or "unclear"; "far" if its last step is long."""
+    """One of "top", "rising", "level" and "unclear", or "far" if it rose over a long last step."""
     sizes, scores, scored = curve["examples"], curve["scores"], curve["scored_on"]
     gain = scores[-1] - scores[-2]
     if scores[-1] > 100 - _WORTHWHILE:
@@ -18,7 +18,7 @@ def outlook(curve: LearningCurve) -> str:
     if gain >= _WORTHWHILE and round(gain * scored / 100) > _CHANCE:
         return "rising" if sizes[-1] < 4 * sizes[-2] else "far"
     # One flat step may be luck, so the step before must be nearly flat too.
-    is_flat = scores[-1] - scores[-3:][0] < 3 * _WORTHWHILE
+    is_flat = gain < _WORTHWHILE and scores[-1] - scores[-3:][0] < 3 * _WORTHWHILE
     return "level" if is_flat and scored >= _ENOUGH else "unclear"
 
 

@@ -81,7 +81,7 @@ class IDAPLHead(Method):
         pooled = rows[:, 0, : self.clip.feature_width].clone()
         fit = (fit_tagger if self.tags else fit_classifier)(rows, by_name, targets, examples.groups)
         self.centre, self.factor, self.weight, self.bias, self.naming = fit[:5]
-        self.cross_validated = fit.held_out
+        self.cross_validated, self.left_out_together = fit.held_out, fit.groups
         kinds = torch.zeros_like(fit.groups) if self.tags else targets
         kept, self.distances = exemplars_and_distances(pooled, kinds, fit.groups)
         self.exemplars = pooled[kept]
