@@ -47,7 +47,7 @@ def suggestions(
         reader.announce(files)
         for inputs in reader.batches(files, size):
             features.append(encoder.pooled(inputs).cpu())
-            margins.append(_margins(read_out(readout, Scored.of(scorer, inputs))))
+            margins.append(margins_of(read_out(readout, Scored.of(scorer, inputs))))
     margin = torch.cat(margins)
     if model.multi_label:  # its scores may have any scale
         margin = margin / (margin + margin.median() + 1e-12)
@@ -74,7 +74,7 @@ def herd(features: Tensor, doubt: Tensor, count: int) -> list[int]:
     return candidates[chosen].tolist()
 
 
-def _margins(verdicts: Verdicts) -> Tensor:
+def margins_of(verdicts: Verdicts) -> Tensor:
     """How far each image is from another verdict. An unfamiliar one may be of a missing class."""
     scores, thresholds, unfamiliar = verdicts
     if thresholds is None:
