@@ -1,6 +1,7 @@
 """`idapl run` and `idapl report`."""
 
 import logging
+import os
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -58,5 +59,8 @@ def report(options: Namespace) -> None:
     folder = as_path(options.folder, "DIR")
     tables = read_tables(folder)
     print(render(tables, options.format, Layout(options.paper, options.columns, options.baseline)))
+    if not (options.plots or os.access(folder, os.W_OK)):
+        print("The folder is read-only. For plots, give --plots DIR.", file=sys.stderr)
+        return
     for path in plot_tables(tables, as_path(options.plots or folder / "plots", "--plots")):
         print(f"Plot: {path}", file=sys.stderr)

@@ -10,10 +10,11 @@ from tabulate import tabulate
 
 from idapl import api
 from idapl.cli.hints import next_commands
-from idapl.engine.run_folder import EVALUATION_FILES, PLOT_FILE
+from idapl.engine.run_folder import EVALUATION_FILES, PLOT_FILE, REPORT_FILE, has_report
 from idapl.engine.settings.testing import OF_THE_TEST
 from idapl.errors import IdaplError
 from idapl.experiments.reports.plots import plot_confusion
+from idapl.support.arguments import as_path
 from idapl.support.escaping import printable
 from idapl.support.logs import Console, logging_to
 from idapl.support.wording import listed
@@ -35,6 +36,8 @@ def train(options: Namespace) -> None:
     api.train(options.data, options.out, settings=_with_data_flags(options), **arguments)
     run = options.out
     print(f"\nThe model is in {printable(run)}.")
+    if has_report(folder := as_path(run, "--out")):
+        print(f"Open {printable(str(folder / REPORT_FILE))} to see its mistakes.")
     print(
         next_commands(
             ("Label new images", ["predict", run, "FOLDER"]),
@@ -60,7 +63,8 @@ def evaluate(options: Namespace) -> None:
     if "confusion" in results and not (folder / PLOT_FILE).exists():
         plot_confusion(results, folder / PLOT_FILE)
     if options.json:
-        print(json.dumps({k: v for k, v in results.items() if k not in ("training", "identity")}))
+        bulky = "training", "identity", "outcomes"
+        print(json.dumps({key: results[key] for key in results if key not in bulky}))
         return
     rows = [row | {"class": printable(row["class"])} for row in results["per_class"]]
     print(tabulate(rows, "keys", floatfmt=".1f", missingval="untested", disable_numparse=[0]))
@@ -79,6 +83,7 @@ def rename(options: Namespace) -> None:
         options.run, dict(zip(olds, news, strict=True)), backbone=options.backbone
     )
     print(f"The classes are now {listed(classifier.classes)}. No score has changed.")
+    print(next_commands(("For a report with these names", ["eval", options.run, "DATA"])))
 
 
 def ensemble(options: Namespace) -> None:

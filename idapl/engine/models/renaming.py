@@ -7,12 +7,12 @@ from pathlib import Path
 from idapl.categories import with_new_names
 from idapl.engine.models.ensemble import Ensemble
 from idapl.engine.models.saving import MODEL_FILE, Scoring, load_model, save_model
-from idapl.engine.run_folder import RESULTS_FILE, locked, read_results
+from idapl.engine.run_folder import RESULTS_FILE, locked, read_results, remove_report
 from idapl.support.files import write_json
 
 
 def rename_classes(run: Path, names: Mapping[str, str], backbone: object = None) -> None:
-    """In the model's file, and in the results of the run's own test."""
+    """In the model's file, and in the results of the run's own test, whose report is removed."""
     file = run / MODEL_FILE if run.is_dir() else run
     before = load_model(file, {"MODEL.BACKBONE.NAME": backbone} if backbone else {})
     members = [
@@ -31,4 +31,5 @@ def rename_classes(run: Path, names: Mapping[str, str], backbone: object = None)
                 row["class"] = new.get(row["class"], row["class"])
             images = results["identity"]["test images"]
             results["identity"] = {"model": after.fingerprint(), "test images": images}
+            remove_report(file.parent)
             write_json(file.parent / RESULTS_FILE, results)

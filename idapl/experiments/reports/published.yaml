@@ -45,6 +45,10 @@ base2new:  # Lv et al., 2024, Table 1
       Caltech101: [98.0, 93.9], OxfordFlowers: [95.5, 71.9], OxfordPets: [95.1, 97.6],
       StanfordCars: [77.7, 68.6], SUN397: [81.3, 74.2], DescribableTextures: [77.4, 52.4],
       EuroSAT: [90.1, null], Average of 11: [82.5, 70.7]}
+    CnOp: {ImageNet: [74.7, 68.1], FGVCAircraft: [44.0, 33.3], Food101: [86.5, 91.0],
+      Caltech101: [97.9, 94.0], OxfordFlowers: [98.0, 77.1], OxfordPets: [93.4, 96.9],
+      StanfordCars: [80.6, 75.0], SUN397: [79.1, 75.5], DescribableTextures: [80.3, null],
+      EuroSAT: [92.1, null], Average of 11: [82.8, 73.1]}
     KgCoOp: {Average of 11: [80.7, 73.6]}  # from its authors' README
     CoOpIDAPL: {Food101: [90.3, 91.7], Caltech101: [98.6, 95.2], OxfordFlowers: [97.7, 78.1],
       OxfordPets: [95.4, 97.3], StanfordCars: [81.4, 75.3], SUN397: [82.2, 78.1],
