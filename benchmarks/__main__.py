@@ -11,13 +11,22 @@ from pathlib import Path
 import torch
 
 from benchmarks.bench import Bench
+from benchmarks.reference import checkout_of
 from benchmarks.suites import SUITES
+from idapl.methods.method import Method
 from idapl.methods.registry import BUILT_IN
+from idapl.methods.tuned.tuned_method import TunedMethod
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of: {', '.join(SUITES)}")
 parser.add_argument("--random-weights", action="store_true", help="download no CLIP weights")
-trainers = [name for name, method in BUILT_IN.items() if method.multi_label is False]
+trainers = [  # the plain computation cannot tune a tower
+    name
+    for name, method in BUILT_IN.items()
+    if method.multi_label is False
+    and method.losses is not Method.losses
+    and (checkout_of(name) or not issubclass(method, TunedMethod))
+]
 parser.add_argument("--trainers", nargs="+", default=trainers, choices=trainers, help="of `steps`")
 parser.add_argument("--classes", nargs="+", default=[5, 50, 500], type=int, help="of `steps`")
 parser.add_argument("--names", nargs="+", default=["short", "long"], help="of `steps`: short, long")

@@ -96,6 +96,12 @@ def test_a_class_attends_to_its_own_descriptions_however_many_others_have(vit):
     assert torch.pdist(together).min() > 0.01
     named = dataclasses.replace(yak, descriptions=("a photo of a yak.",))
     torch.testing.assert_close(method.class_features([named]), apart[:1])
+    gnu = dataclasses.replace(Category.named("gnu"), descriptions=("It has horns.",))
+    assert [method.extra_resources([category]) for category in (yak, named, gnu)] == [
+        [],
+        ["class descriptions"],
+        ["descriptions of unseen classes"],
+    ]
 
 
 @pytest.mark.parametrize("family", ["clip", "siglip"])

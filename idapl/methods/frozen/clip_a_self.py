@@ -45,6 +45,12 @@ class CLIPASelf(Method):
     def scorer(self, classes: Sequence[Category]) -> nn.Module:
         return LinearScorer(self.clip.logit_scale * self.class_features(classes))
 
+    def extra_resources(self, classes: Sequence[Category]) -> list[str]:
+        added = [c for c in classes if c.descriptions and c not in self.classes]
+        if any(category.identity not in self.label_of for category in added):
+            return ["descriptions of unseen classes"]
+        return ["class descriptions"] if added else []
+
     def class_features(self, classes: Sequence[Category]) -> Tensor:
         return self._attended(*self._sentences(classes))
 

@@ -50,7 +50,7 @@ class RAMT(TunedMethod):
         batches = max(1, len(examples.groups) // settings["DATALOADER.TRAIN_X.BATCH_SIZE"])
         steps = settings["OPTIM.MAX_EPOCH"] * batches
         gap = min(scores.min().item() for scores in self.scores) - _THRESHOLD
-        if settings["OPTIM.LR"] < (least := 2 * gap / steps):
+        if settings["OPTIM.NAME"] != "sgd" and settings["OPTIM.LR"] < (least := 2 * gap / steps):
             logger.warning(
                 f"In {steps} steps at OPTIM.LR {settings['OPTIM.LR']:g}, hardly a weight can get "
                 f"masked, and RAMT would score as zero-shot CLIP does. Masking begins at a rate of "
