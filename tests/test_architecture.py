@@ -57,7 +57,7 @@ def test_imports_run_one_way():
     ("layer", "source"),
     [
         ("backbone", "def late():\n    from idapl.engine import runs"),
-        ("methods", "import idapl.data.store"),
+        ("methods", "import idapl.data.dataset"),
         ("engine", "from idapl import train"),
         ("cli", "from dassl.engine import TrainerX"),
     ],

@@ -1,13 +1,16 @@
 """A frozen image-text model on one device, in one precision."""
 
 import functools
+from collections.abc import Sequence
 
 import torch
+from torch import Tensor
 
 from idapl.backbone.architectures import has_own_text_tower, image_family
 from idapl.backbone.building import empty_image_tower, filled
 from idapl.backbone.description import describe_backbone
 from idapl.backbone.image import ResNet, SiglipTransformer, VisionTransformer
+from idapl.backbone.layout import Tokens
 from idapl.backbone.names import absolute_name
 from idapl.backbone.other_image import OtherImageTower
 from idapl.backbone.sources import find_source
@@ -15,6 +18,8 @@ from idapl.backbone.state import State
 from idapl.backbone.text import OtherTextTower, OwnTextTower, TextTower
 from idapl.backbone.tokenizer import load_tokenizer
 from idapl.backbone.weights import read_weights
+from idapl.support.files import digest
+from idapl.support.store import Store
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -51,6 +56,14 @@ class Clip:
         with torch.inference_mode(False):
             source, tokenizer = self._state.text_tower(), load_tokenizer(self._source)
             return tower(source, tokenizer, DTYPES[self.precision]).to(self.device)
+
+    def text_features(self, texts: Sequence[Tokens]) -> Tensor:
+        """`text.encode`, stored. Neighbours change the rounding, so a list is one entry."""
+        store, key = Store(self.fingerprint, self.precision, "texts"), digest(texts)[:32]
+        if (features := store.get(key)) is None:
+            features = self.text.encode(texts).cpu()
+            store.put(key, features)
+        return features.to(self.device)
 
     @property
     def fingerprint(self) -> str:

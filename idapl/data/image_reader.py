@@ -12,12 +12,12 @@ from idapl.backbone.clip import Clip
 from idapl.backbone.encoders import Encoder
 from idapl.data.fingerprints import fingerprint, read_each
 from idapl.data.images import Preprocessing
-from idapl.data.store import Store
 from idapl.errors import IdaplError
 from idapl.support.batching import chunks, in_threads
 from idapl.support.files import digest
 from idapl.support.progress import Progress, plan
 from idapl.support.stopwatch import Timed
+from idapl.support.store import Store
 
 View = tuple[int, int] | None  # (seed, index) of an augmented view; None is the test view
 _UNIT = "encoded image"

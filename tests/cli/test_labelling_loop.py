@@ -59,7 +59,7 @@ def test_a_backbone_predicts_as_open_clip_does(vit, tmp_path, capsys):
     assert np.allclose(
         idapl.zero_shot(["cat", "sea lion"], vit).predict_proba(file), expected, 1e-3
     )
-    assert [*tmp_path.iterdir()] == [file]
+    assert {*tmp_path.iterdir()} == {file, tmp_path / "cache"}
 
 
 def test_zero_shot_scores_labelled_images_without_a_run(model, vit, photos):

@@ -6,10 +6,10 @@ import torch
 
 from idapl.backbone.clip import Clip
 from idapl.backbone.text import TokenStates
-from idapl.data.store import Store
 from idapl.support.batching import chunks
 from idapl.support.files import digest
 from idapl.support.stopwatch import Timed
+from idapl.support.store import Store
 
 MEMORY = 1 << 30  # bytes of states to keep at hand; the rest are read from the store when needed
 

@@ -17,7 +17,7 @@ def anchors(clip: Clip, classes: Sequence[Category]) -> Tensor:
         texts.append(tower.prompt(tower.tokenize(_filled(category, category.text)), category.name))
         texts += map(tower.sentence, _sentences(category))
     counts = [1 + len(category.descriptions) for category in classes]
-    groups = F.normalize(tower.encode(texts), dim=-1).split(counts)
+    groups = F.normalize(clip.text_features(texts), dim=-1).split(counts)
     return F.normalize(torch.stack([group.sum(0) for group in groups]), dim=-1)
 
 

@@ -24,4 +24,4 @@ def in_template(tower: TextTower, classes: Sequence[Category], template: str) ->
 
 def template_features(clip: Clip, classes: Sequence[Category], template: str = "") -> Tensor:
     """What the frozen text tower makes of those sentences, normalised: (classes, features)."""
-    return F.normalize(clip.text.encode(in_template(clip.text, classes, template)), dim=-1)
+    return F.normalize(clip.text_features(in_template(clip.text, classes, template)), dim=-1)

@@ -30,12 +30,9 @@ def mean_descriptions(clip: Clip, classes: Sequence[Category]) -> Tensor:
     sentences = [clip.text.sentence(text) for c in classes for text in c.descriptions]
     if not sentences:
         return torch.zeros(len(classes), clip.feature_width, device=clip.device)
-    features = F.normalize(clip.text.encode(sentences), dim=-1)
+    features = F.normalize(clip.text_features(sentences), dim=-1)
     groups = features.split([len(category.descriptions) for category in classes])
     return torch.stack([group.sum(0) / max(1, len(group)) for group in groups])
-
-
-_for_every_seed = functools.lru_cache(maxsize=1)(mean_descriptions)  # thousands of sentences
 
 
 class IDAPL(ContextMethod):
@@ -108,7 +105,7 @@ class IDAPL(ContextMethod):
     def description_shares(self) -> Tensor:
         """Each class's mean description, weighted by its share of all sentences."""
         counts = torch.tensor([len(c.descriptions) for c in self.classes], device=self.clip.device)
-        return _for_every_seed(self.clip, tuple(self.classes)) * (counts / counts.sum())[:, None]
+        return mean_descriptions(self.clip, self.classes) * (counts / counts.sum())[:, None]
 
 
 class CoOpIDAPL(IDAPL, CoOp):

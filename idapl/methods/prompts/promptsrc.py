@@ -82,7 +82,9 @@ class PromptSRC(MultimodalMethod):
         """Zero-shot features of the training classes, over 60 templates."""
         tower = self.clip.text
         features = sum(
-            tower.encode([tower.sentence(template(category.text)) for category in self.classes])
+            self.clip.text_features(
+                [tower.sentence(template(category.text)) for category in self.classes]
+            )
             for template in OPENAI_IMAGENET_TEMPLATES[:60]  # the 60 that the authors kept
         )
         return F.normalize(torch.as_tensor(features), dim=-1)

@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 from collections.abc import Iterable, Sequence
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor, nn
@@ -25,9 +24,6 @@ from idapl.methods.parts.familiarity import exemplars_and_distances, radius
 from idapl.methods.parts.gaussian import class_statistics
 from idapl.methods.parts.scorers import LinearScorer
 from idapl.methods.parts.unaugmented import without_augmentation
-
-# A learning curve fits the same classes several times, and their texts cost more than a fit.
-_LAST_TEXTS: WeakKeyDictionary[Clip, tuple[object, Tensor]] = WeakKeyDictionary()
 
 
 class IDAPLHead(Method):
@@ -76,7 +72,9 @@ class IDAPLHead(Method):
     def fit(self, examples: Examples) -> None:
         if len(examples.groups.unique()) < 2:
             raise IdaplError("IDAPLHead needs two training images that are not near-copies.")
-        self.texts = self._own_texts()
+        self.texts = self.class_features(self.classes)
+        if self.tags:
+            self.texts = torch.cat([self.texts, background(self.clip, self.classes)])
         rows, by_name, targets = self._read(examples.plain(), len(examples.groups))
         pooled = rows[:, 0, : self.clip.feature_width].clone()
         fit = (fit_tagger if self.tags else fit_classifier)(rows, by_name, targets, examples.groups)
@@ -103,16 +101,6 @@ class IDAPLHead(Method):
     def extra_resources(self, classes: Sequence[Category]) -> list[str]:
         described = self.DESCRIPTIONS and any(c.descriptions for c in self._new(classes))
         return ["descriptions of unseen classes"] if described else []
-
-    def _own_texts(self) -> Tensor:
-        asked = self.classes, self.DESCRIPTIONS, bool(self.tags)
-        last, texts = _LAST_TEXTS.get(self.clip, (None, self.texts))
-        if asked != last:
-            texts = self.class_features(self.classes)
-            if self.tags:
-                texts = torch.cat([texts, background(self.clip, self.classes)])
-            _LAST_TEXTS[self.clip] = asked, texts
-        return texts.clone()
 
     def _read(self, batches: Iterable[Batch], count: int) -> tuple[Tensor, Tensor, Tensor]:
         """On the CPU: the examples' rows, what the names say of each, and the targets."""

@@ -1,5 +1,6 @@
 """Stored features: one small file for each, named by everything that decides its value."""
 
+import functools
 import logging
 import os
 import zlib
@@ -43,10 +44,15 @@ class Store:
             write_atomically(self._path(key), _checksum(key, content) + content)
         except OSError as error:  # a full or read-only disk costs time, not the run
             self.writable = False
-            logger.warning(f"Features are not being stored ({error}). Set IDAPL_CACHE.")
+            _warn_once(self.folder.parent, error.strerror)
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / key[2:]
+
+
+@functools.cache
+def _warn_once(folder: Path, cause: str) -> None:
+    logger.warning(f"Features are not being stored in {folder} ({cause}). Set IDAPL_CACHE.")
 
 
 def _checksum(key: str, content: bytes) -> bytes:
