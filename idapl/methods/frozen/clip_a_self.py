@@ -71,7 +71,7 @@ class CLIPASelf(Method):
         texts = [
             [*map(tower.sentence, c.descriptions)] or in_template(tower, [c], "") for c in classes
         ]
-        features = tower.encode([text for own in texts for text in own])
+        features = self.clip.text_features([text for own in texts for text in own])
         padded = pad_sequence(list(features.split([len(own) for own in texts])), batch_first=True)
         return padded, padded.any(dim=-1, keepdim=True)
 
