@@ -80,6 +80,7 @@ CASES = {
     "OPTIM.WARMUP_MIN_LR": (0.01, {"OPTIM.WARMUP_TYPE": "linear"}),
     "OPTIM.WARMUP_TYPE": ("linear", {"OPTIM.WARMUP_EPOCH": 2}),
     "TRAIN.PRINT_FREQ": (1, DTD),
+    "TRAIN.VAL_FREQ": (1, DTD),
     "TEST.FINAL_MODEL": ("best_val", DTD | {"OPTIM.MAX_EPOCH": 8, "OPTIM.LR": 1e-4}),
     "TEST.SPLIT": ("val", DTD),
     "TRAINER.COOP.N_CTX": (2, {"TRAINER.COOP.CTX_INIT": ""}),
