@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from idapl.backbone.names import without_directories
 from idapl.backbone.sources import names_backbone
 from idapl.categories import named_classes, resolve
 from idapl.classifier import Classifier
@@ -109,7 +110,9 @@ def zero_shot(
         raise IdaplError("Give two classes or more: every image gets the best of them.")
     given = parsed({} if backbone is None else {"MODEL.BACKBONE.NAME": backbone})
     _add_settings(given, settings or {})
-    model = Model(zero_shot_request(given).config(), categories)
+    cfg = zero_shot_request(given).config()
+    record = {"method": cfg.TRAINER.NAME, "backbone": without_directories(cfg.MODEL.BACKBONE.NAME)}
+    model = Model(cfg, categories, record)
     model.check()
     return Classifier(model, None, Results())
 
@@ -130,7 +133,10 @@ def load(
     if backbone is not None:
         changes["MODEL.BACKBONE.NAME"] = backbone
     if names_backbone(os.fspath(run)):
-        raise IdaplError(f"{run} is a backbone, not a run. Use idapl.zero_shot(classes, backbone).")
+        raise IdaplError(
+            f"{run} is a backbone, not a run. `idapl predict` and `idapl export` take one with "
+            "--classes, and so does idapl.zero_shot."
+        )
     model = load_model(path, changes)
     if not path.is_dir():
         return Classifier(model, path.parent, Results())

@@ -137,7 +137,7 @@ class Classifier:
         descriptions: PathLike | None = None,
     ) -> list[Prediction]:
         """As `predict`, and copies each file into a subfolder for its class, or `_unfamiliar`."""
-        sorter = Sorter(folder, each_image(images))
+        sorter = Sorter(folder, each_image(images), self.model.classes)
         return list(sorter.sorting(self.stream(sorter.images, classes, descriptions=descriptions)))
 
     @system_errors_explained()
@@ -252,7 +252,9 @@ class Classifier:
 
     def _single(self) -> Model:
         if not isinstance(self.model, Model):
-            raise IdaplError("An ensemble has two sets of prompts; load one of its members.")
+            raise IdaplError(
+                "An ensemble is two models, and this takes one. Load one of its members."
+            )
         return self.model
 
     def _categories(

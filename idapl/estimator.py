@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d
 
 from idapl import api
 from idapl.categories import normalised
-from idapl.data.own.staging import as_files
+from idapl.data.own.staging import as_files, staging_folder
 from idapl.engine.models.readout import Readout
 from idapl.errors import IdaplError
 from idapl.support.arguments import PathLike
@@ -46,7 +46,8 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     def fit(self, X: Any, y: Any) -> Self:
         """Trains on all of the images. `classifier_` is then the `idapl.Classifier`."""
         check_classification_targets(y)
-        if is_multilabel(y):
+        self.multi_label_ = is_multilabel(y)
+        if self.multi_label_:
             self.classes_ = np.arange(np.shape(y)[1])
             names = self._names(getattr(y, "columns", self.classes_))
             ticks = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
@@ -79,8 +80,10 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
     def predict(self, X: Any) -> np.ndarray:
         """A label for each image or, after a fit to several an image, a row of 0 and 1."""
         scores, thresholds = self._scores(X)
-        if thresholds is None:
+        if not self.multi_label_:
             return self.classes_[scores.argmax(1)]
+        if thresholds is None:  # every row of y had one 1
+            return (scores.argmax(1)[:, None] == self.classes_).astype(int)
         return (scores > thresholds).astype(int)
 
     def __sklearn_tags__(self) -> Tags:
@@ -111,21 +114,21 @@ class ImageClassifier(ClassifierMixin, BaseEstimator):
         """Reads features that another fold's fit has stored, and stores none."""
         check_is_fitted(self)
         [model] = self.classifier_.model.members
-        with tempfile.TemporaryDirectory(prefix="idapl-") as folder:
-            files = as_files(_rows(X), Path(folder))
+        with staging_folder() as folder:
+            files = as_files(_rows(X), folder)
             batches = model.score_files(files, model.classes, as_displayed=True, storing=False)
             rows = torch.cat([torch.empty(0, len(model.classes)), *batches])
         scores, thresholds = Readout(model, model.classes)(rows.double())
         return scores.numpy(), None if thresholds is None else thresholds.numpy()
 
 
-def _rows(X: Any) -> list[Any]:
+def _rows(X: Any) -> Any:
     """A table with one column, as a ColumnTransformer gives it, stands for that column."""
     if getattr(X, "ndim", 1) != 2:
-        return [*X]
+        return X
     if X.shape[1] != 1:
         raise IdaplError(
             f"X has {X.shape[1]} columns. Give one image a row: a column of paths, or an array of "
             "shape (images, height, width, channels)."
         )
-    return [*np.asarray(X)[:, 0]]
+    return np.asarray(X)[:, 0]

@@ -16,9 +16,11 @@ _CLASSES_SHOWN = 30
 def inspect(options: Namespace) -> None:
     """A few lines. `--all` adds every setting, and what the learned prompts are near to."""
     classifier = api.load(options.run, backbone=options.backbone, settings=options.settings)
+    wanted = (options.json or options.all) and len(classifier.model.members) == 1
+    words = classifier.nearest_words() if wanted else {}
     if options.json:
         facts = {"settings": classifier.settings, "classes": classifier.classes}
-        print(json.dumps(facts | {"nearest_words": classifier.nearest_words()}))
+        print(json.dumps(facts | {"nearest_words": words}))
         return
     for title, text in _facts(classifier, options.all).items():
         print(f"{title + ':':12}{printable(text)}")
@@ -31,7 +33,7 @@ def inspect(options: Namespace) -> None:
     print(f"\n{tabulate(settings, ['Setting', 'Value'])}")
     rows = [
         (printable(name), number, printable(", ".join(nearest)))
-        for name, vectors in classifier.nearest_words().items()
+        for name, vectors in words.items()
         for number, nearest in enumerate(vectors, start=1)
     ]
     if rows:

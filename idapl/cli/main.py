@@ -146,7 +146,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--count", metavar="N", type=int, default=20, help="default: 20")
     add("--top-k", metavar="K", type=int, help="classes to show (default: 3)")
     add("--csv", action="store_true", help="print CSV")
-    add("--sort-into", metavar="DIR", help="copy each into a folder for its likeliest class")
+    add("--sort-into", metavar="DIR", help="copy them into class folders, as predict does")
 
     add = command("rename", "models:rename", "give classes new names, without training again")
     saved_run(add, as_json=False)

@@ -77,12 +77,13 @@ def evaluate(options: Namespace) -> None:
 def rename(options: Namespace) -> None:
     """`idapl rename`."""
     olds, news = options.names[::2], options.names[1::2]
-    if len(set(olds)) != len(news):
+    if not len(set(olds)) == len(olds) == len(news):
         raise IdaplError("Give each old name once, and its new name after it.")
     classifier = api.rename(
         options.run, dict(zip(olds, news, strict=True)), backbone=options.backbone
     )
     print(f"The classes are now {listed(classifier.classes)}. No score has changed.")
+    print("Rename them in your data too, or training again will bring the old names back.")
     print(next_commands(("For a report with these names", ["eval", options.run, "DATA"])))
 
 

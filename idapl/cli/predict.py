@@ -4,11 +4,13 @@ import collections
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 from idapl import api
 from idapl.classifier import Classifier, Prediction
 from idapl.cli import showing
 from idapl.cli.classes import opened
+from idapl.cli.hints import next_commands
 from idapl.engine.predicting.sorting import Sorter
 from idapl.errors import IdaplError
 from idapl.support.escaping import printable
@@ -31,7 +33,7 @@ def predict(options: Namespace) -> int:
             else:
                 yield prediction
 
-    sorter = Sorter(options.sort_into, options.images) if options.sort_into else None
+    sorter = _sorter(options, options.images, classifier)
     stream = classifier.stream(
         sorter.images if sorter else options.images,
         classes,
@@ -39,6 +41,9 @@ def predict(options: Namespace) -> int:
         descriptions=options.descriptions,
     )
     _show(reported(stream), options, classifier, sorter)
+    if sorter:
+        _tell(options, showing.copies(sorter, each=False))
+        _tell(options, _what_next(options, classifier, "Move any that are misplaced."))
     return int(failures > 0)
 
 
@@ -47,11 +52,31 @@ def suggest(options: Namespace) -> None:
     _require_one_format(options)
     classifier = api.load(options.run, backbone=options.backbone, settings=options.settings)
     chosen = classifier.suggest(options.images, options.count, top_k=_top_k(options, classifier))
-    files = [prediction.path for prediction in chosen]
-    sorter = Sorter(options.sort_into, files) if options.sort_into else None
+    sorter = _sorter(options, [prediction.path for prediction in chosen], classifier)
     _show(chosen, options, classifier, sorter)
-    if not sorter:
-        print("Label these, add them to your data, and train with --overwrite.", file=sys.stderr)
+    if sorter:
+        _tell(options, showing.copies(sorter, each=True))
+    advice = "Move any that are misplaced." if sorter else "Add these to your labelled images."
+    _tell(options, _what_next(options, classifier, advice))
+
+
+def _sorter(options: Namespace, images: list[Any], classifier: Classifier) -> Sorter | None:
+    folder = options.sort_into
+    return Sorter(folder, images, classifier.model.classes) if folder else None
+
+
+def _tell(options: Namespace, text: str) -> None:
+    """Beside JSON or CSV, words go to standard error."""
+    print(text, file=sys.stderr if options.json or options.csv else None)
+
+
+def _what_next(options: Namespace, classifier: Classifier, advice: str) -> str:
+    if classifier.model.multi_label:
+        return "To train on these images, list them with their labels in your table."
+    if classifier.folder is None:
+        return next_commands((f"{advice} Then", ["train", options.sort_into, "--out", "run"]))
+    again = ["train", "DATA", "--out", classifier.folder, "--overwrite"]
+    return next_commands((f"{advice} Then", again))
 
 
 def _require_one_format(options: Namespace) -> None:
@@ -80,5 +105,3 @@ def _show(
         collections.deque(predictions, maxlen=0)
     else:
         showing.as_table(predictions, classifier.model.gives_probabilities)
-    if sorter:
-        print(showing.copies(sorter), file=sys.stderr if options.json or options.csv else None)

@@ -3,26 +3,28 @@
 import csv
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
 from tabulate import tabulate
 
 from idapl.classifier import Prediction
-from idapl.cli.hints import next_commands
 from idapl.engine.predicting.sorting import Sorter
 from idapl.support.escaping import printable, spreadsheet_text
 from idapl.support.wording import counted
 
 
-def copies(sorter: Sorter) -> str:
-    """What was copied, and what to do with it."""
-    rows = [(printable(name), count) for name, count in sorted(sorter.copied.items())]
-    lines = [tabulate(rows, ["folder", "copied"], disable_numparse=[0], intfmt=",")] if rows else []
+def copies(sorter: Sorter, each: bool) -> str:
+    """What was copied: `each` file, or else a count for each folder."""
+    counts = Counter(str(file.parent.relative_to(sorter.folder)) for file in sorter.copies)
+    rows = [(printable(name), count) for name, count in sorted(counts.items())]
+    lines = [printable(str(file)) for file in sorter.copies if each]
+    if rows and not each:
+        lines.append(tabulate(rows, ["folder", "copied"], disable_numparse=[0], intfmt=","))
     if sorter.present:
         lines.append(f"{counted(sorter.present, 'image')} stood in the folder already.")
-    lines.append(f"Look through {printable(str(sorter.folder))}, and move any that are misplaced.")
-    return "\n".join([*lines, next_commands(("Then", ["train", sorter.folder, "--out", "run"]))])
+    return "\n".join(lines)
 
 
 def as_table(predictions: Iterable[Prediction], probabilities: bool) -> None:

@@ -92,9 +92,9 @@ def read_results(folder: Path) -> Results | None:
     return Results(content) if ours else None
 
 
-def has_report(folder: Path) -> bool:
-    """Whether both of its files are there."""
-    return all((folder / name).exists() for name in REPORT_FILES)
+def has_report(folder: Path, start: str = REPORT_HEADING) -> bool:
+    """Whether both of its files are there, and the page begins with `start`."""
+    return (folder / TABLE_FILE).exists() and _starts(folder / REPORT_FILE, start)
 
 
 def write_report(folder: Path, page: str, table: bytes) -> None:

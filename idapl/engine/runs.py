@@ -244,7 +244,7 @@ def _scored(
         scores = host.score(evaluation) | more | (report.more_results() if report else {})
         results = write_results(folder, Results(scores), protocol)
     logger.info(results.summary())
-    if report and not (stored and has_report(folder)):
+    if report and not (stored and has_report(folder, report.heading)):
         report.write(folder, results)
     return results
 

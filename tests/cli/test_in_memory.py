@@ -176,7 +176,10 @@ def test_mistakes_in_memory_name_the_row(vit, pixels, labels, tmp_path):
     for data, cause in [
         ((pixels, labels[1:]), "30 images, but 29 labels"),
         (([*pixels[:4], b"junk", *pixels[5:]], labels), "the image in row 4: not an image"),
-        (([*pixels[:-1], pixels[0]], labels), "Row 29: .* the same image as the image in row 0"),
+        (
+            ([*pixels[:-1], pixels[0]], labels),
+            "^Row 29: the image in row 29 is the same image as the image in row 0",
+        ),
         (([*pixels[:2], None], labels[:3]), "Row 2: An image must be"),
         (pd.DataFrame({"a": ["x.png"], "b": ["cat"]}), "The data: no header row"),
         (([], []), "no rows"),
@@ -228,3 +231,29 @@ def test_the_estimator_takes_a_column_for_each_class(vit, files, labels):
     estimator = idapl.ImageClassifier(backbone=vit).fit(files, y)
     assert estimator.classifier_.classes == list(y.columns)
     assert np.array_equal(estimator.predict(files), y)
+
+
+@pytest.mark.parametrize("columns", [["red_fox", "yak"], ["red_fox", "yak", "Sea Lion"]])
+def test_tags_that_never_meet_keep_their_images_of_no_class(vit, files, labels, tmp_path, columns):
+    y = pd.get_dummies(labels)[columns].astype(int)
+    assert idapl.ImageClassifier(backbone=vit).fit(files, y).score(files, y) == 1
+    model = idapl.train(y.assign(path=files), tmp_path / "run", backbone=vit, verbose=False)
+    assert (model.results.total, model.model.multi_label) == (30, len(columns) == 2)
+
+
+def test_notes_and_reports_follow_the_rows(model, pixels, labels, capsys):
+    buffer = np.empty_like(pixels[0])
+    for order in (slice(None), slice(None, None, -1)):
+        frames = (buffer.__setitem__(..., frame) or buffer for frame in pixels[order])
+        results = model.evaluate((frames, labels[order]))
+        table = pd.read_csv(results.folder / "predictions.csv", index_col="path")
+        assert [table.label[f"row-{row}.png"] for row in range(30)] == labels[order]
+    model.evaluate((pixels, [*labels[:2], None, *labels[3:]]))
+    assert "The data: left out 1 row without a label, from row 2." in capsys.readouterr().err
+
+
+def test_a_report_shows_few_folders_however_far_apart_the_images_lie(model, files, tmp_path):
+    picture(0).save(far := tmp_path / "far.png")
+    results = model.evaluate(([*files, far], ["yak"] * 31), out=tmp_path / "out")
+    page = (results.folder / "report.html").read_text()
+    assert "photos/red_fox/0.png" in page and files[0].parents[2].name not in page

@@ -207,3 +207,29 @@ def test_inspect_is_short_until_asked(model, capsys):
     assert len(short.splitlines()) < 15 and "30 images of photos" in short
     assert run("inspect", "--all", model.folder, "USE_CUDA", "False") == 0
     assert "TRAINER.HEAD.FALSE_ALARMS" in capsys.readouterr().out
+
+
+def test_sorting_joins_the_training_part_and_a_renamed_class_s_folder(
+    model, photos, pile, tmp_path
+):
+    data = tmp_path / "data"
+    shutil.copytree(photos, data / "train")
+    assert run("rename", model.folder, "yak", "ox", "yak", "gnu", "red fox") == 1
+    idapl.rename(model.folder, {"yak": "ox"})
+    idapl.load(model.folder, settings={"TRAINER.HEAD.FALSE_ALARMS": 0}).sort_into(pile, data)
+    sizes = {folder.name: len(contents(folder)) for folder in data.glob("*/*")}
+    assert sizes == dict.fromkeys(NAMES, 12)
+
+
+def test_sorted_suggestions_can_be_found(model, pile, tmp_path, capsys):
+    assert run("suggest", model.folder, pile, "--count", 2, "--sort-into", tmp_path / "to") == 0
+    *copies, advice = capsys.readouterr().out.splitlines()
+    assert sorted(copies) == sorted(map(str, (tmp_path / "to").glob("*/*"))) and len(copies) == 2
+    assert advice.endswith(f"idapl train DATA --out {model.folder} --overwrite")
+
+
+def test_a_zero_shot_result_appears_in_tables(vit, photos, tmp_path, capsys):
+    results = idapl.zero_shot(NAMES, vit).evaluate(photos, out=tmp_path / "out")
+    assert run("report", tmp_path / "out") == 0
+    table = capsys.readouterr().out
+    assert "ZeroshotCLIP" in table and f"{results.accuracy:.1f}" in table

@@ -13,6 +13,7 @@ from idapl.data.fingerprints import Fingerprint, attempted
 from idapl.data.own.entries import Entry, Options, Reading
 from idapl.data.own.folders import read_folder
 from idapl.data.own.splitting import with_test_part
+from idapl.data.own.staging import in_rows
 from idapl.data.own.tables import read_table
 from idapl.errors import IdaplError
 from idapl.support.escaping import printable
@@ -69,7 +70,8 @@ def load_own(
         bit_depth=_bit_depth(prints, notes),
     )
     _note_pixels(prints, notes)
-    return with_test_part(dataset.noting(*notes), prints, options)
+    dataset = with_test_part(dataset.noting(*notes), prints, options)
+    return dataclasses.replace(dataset, notes=tuple(map(in_rows, dataset.notes)))
 
 
 def _labels(classes: Sequence[Category]) -> dict[str, int]:

@@ -43,11 +43,12 @@ class Reading:
     entries: list[Entry] = field(default_factory=list)
     missing: list[str] = field(default_factory=list)  # a message for each image not found
     notes: list[str] = field(default_factory=list)
+    has_negatives: bool = False  # whether a row says outright that no class is in its image
 
     @property
     def multi_label(self) -> bool:
-        """Whether some image has several labels."""
-        return any(len(entry.names) > 1 for entry in self.entries)
+        """Whether some image has several labels, or is known to have none."""
+        return self.has_negatives or any(len(entry.names) > 1 for entry in self.entries)
 
 
 def part_in(name: str) -> tuple[str, str] | None:

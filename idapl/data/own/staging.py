@@ -1,11 +1,12 @@
 """Writes labelled images from memory to a temporary table, so that they are read as any other."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -28,7 +29,7 @@ if TYPE_CHECKING:
 Data: TypeAlias = "PathLike | tuple[Iterable[ImageLike], Iterable[Any]] | DataFrame"
 Columns = dict[str, list[Any]]
 _PNG_MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "I;16")
-_TABLE = "data.jsonl"
+_PREFIX, _TABLE = "idapl-rows-", "data.jsonl"
 
 
 @contextlib.contextmanager
@@ -46,13 +47,35 @@ def on_disk(data: Data, settings: Settings) -> Iterator[PathLike]:
             "data must be a path, a pair (images, labels) or a pandas DataFrame, not "
             f"{type(data).__name__}."
         )
-    with tempfile.TemporaryDirectory(prefix="idapl-") as name:
-        table = Path(name) / _TABLE
+    with staging_folder() as folder:
+        _write_table(_with_files(columns, folder, settings), folder / _TABLE)
+        yield folder / _TABLE
+
+
+@contextlib.contextmanager
+def staging_folder() -> Iterator[Path]:
+    """A temporary one. An error inside speaks of rows, and not of the files there."""
+    with tempfile.TemporaryDirectory(prefix=_PREFIX) as name:
         try:
-            _write_table(_with_files(columns, table.parent, settings), table)
-            yield table
+            yield Path(name)
         except IdaplError as error:
-            raise IdaplError(_in_rows(str(error), table)) from None
+            raise IdaplError(in_rows(str(error))) from None
+
+
+def shown(path: Path) -> Path:
+    """An image's place, as its owner knows it: an absolute path, or else only its row."""
+    return Path(path.name) if path.parent.name.startswith(_PREFIX) else path.absolute()
+
+
+def in_rows(message: str) -> str:
+    """Speaks of the caller's rows, counted from 0, in place of any temporary files."""
+    folder = re.escape(str(Path(tempfile.gettempdir(), _PREFIX))) + r"\w+"
+    table = rf"{folder}.{re.escape(_TABLE)}"
+    if re.search(table, message):
+        message = re.sub(r"\bline (\d+)", lambda line: f"row {int(line[1]) - 1}", message)
+    message = re.sub(rf"{table}, row", "Row", message)
+    message = re.sub(rf"{folder}.row-(\d+)(\.\w+)?", r"the image in row \1", message)
+    return re.sub(rf" in {folder}", "", re.sub(table, "The data", message))
 
 
 def as_files(images: Iterable[ImageLike], folder: Path) -> list[Path]:
@@ -90,6 +113,8 @@ def _of_pair(images: Any, labels: Any) -> Columns:
             "Give one label, or one list of names, for each image. A table of 0 and 1 needs its "
             "class names: give a DataFrame with a column for the images and one for each class."
         )
+    if not isinstance(images, Collection):  # a generator may reuse its buffer
+        images = itertools.starmap(_source_in, enumerate(images))
     images, labels = [*images], [*labels]
     if len(images) != len(labels):
         raise IdaplError(f"There are {len(images):,} images, but {len(labels):,} labels.")
@@ -144,11 +169,3 @@ def _plain(cell: Any) -> Any:
     if cell is None or (not isinstance(cell, str) and str(cell) in ("nan", "<NA>", "NaT")):
         return None
     return str(cell)
-
-
-def _in_rows(message: str, table: Path) -> str:
-    """Speaks of the caller's rows, counted from 0, in place of the temporary files."""
-    name, folder = re.escape(str(table)), re.escape(str(table.parent))
-    message = re.sub(rf"{name}, line (\d+)", lambda line: f"Row {int(line[1]) - 1}", message)
-    message = re.sub(rf"{folder}.row-(\d+)(\.\w+)?", r"the image in row \1", message)
-    return message.replace(str(table), "The data")

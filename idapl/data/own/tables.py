@@ -24,6 +24,7 @@ _LABELS = (
 )
 _SPLITS = {"subset", "set", "dataset", "partition", "part", "phase", "usage"}
 _TICKS = {"1": True, "true": True, "0": False, "false": False}
+_UNLABELLED = "Unlabeled"  # Roboflow's column for the images that nobody has labelled
 _CHOOSE = "Name the columns of the path and the label with --columns PATH LABEL."
 
 
@@ -47,10 +48,12 @@ def read_table(path: Path, options: Options, reading: Reading, part: str | None 
         ticked = _ticked_columns(path, grid.headings, rows, (image, split))
         names = [_ticked_names(grid.headings, row, ticked) for row in rows]
         used, tagged = {image, split, *ticked}, True
+        reading.has_negatives |= () in names and _UNLABELLED not in grid.headings
     else:
         cells = {row.cells[label]: row.line for row in reversed(rows)}
         lists, tagged = label_lists(path, grid.headings[label], cells, options.class_keys)
         names, used = [lists[row.cells[label]] for row in rows], {image, split, label}
+        reading.has_negatives |= "[]" in cells
 
     locator, blank = Locator(path.parent, options.images), []
     for row, labels in zip(rows, names, strict=True):
@@ -181,7 +184,7 @@ def _ticked_columns(
                 f"{_no_header(path, headings)} (Nor is there a column of 0 and 1 for each class: "
                 f"on line {row.line}, {headings[odd[0]]!r} is {row.cells[odd[0]][:40]!r}.)"
             )
-    return [n for n in columns if headings[n] != "Unlabeled"]  # Roboflow's mark for no class
+    return [n for n in columns if headings[n] != _UNLABELLED]
 
 
 def _ticked_names(headings: list[str], row: Record, columns: list[int]) -> tuple[str, ...]:

@@ -4,12 +4,13 @@ import filecmp
 import itertools
 import re
 import shutil
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from idapl.data.own.entries import UNFAMILIAR, UNTAGGED
+from idapl.categories import Category, normalised
+from idapl.data.own.entries import UNFAMILIAR, UNTAGGED, part_in
 from idapl.data.own.walking import walk
 from idapl.engine.predicting.prediction import Prediction, expanded
 from idapl.errors import IdaplError
@@ -25,11 +26,15 @@ _LONGEST = 200  # bytes of a name
 class Sorter:
     """An image that `folder` holds already stays where it is, so a user's corrections last."""
 
-    def __init__(self, folder: PathLike, sources: Iterable[Any]) -> None:
+    def __init__(self, folder: PathLike, sources: Iterable[Any], known: Sequence[Category]) -> None:
+        """A class that is `known` under an earlier name too goes into a folder of that name."""
         self.folder = folder = as_path(folder, "The folder to sort into")
         if folder.exists() and not folder.is_dir():
             raise IdaplError(f"{folder} is a file. Choose a folder to sort into.")
-        self.copied: Counter[str] = Counter()  # by folder
+        self.copies: list[Path] = []
+        self._above_classes = _training_part(folder)
+        self._existing = {normalised(inner.name): inner for inner in _folders(self._above_classes)}
+        self._keys = {category.name: normalised(category.key) for category in known}
         self.present = 0  # images that it held already
         piles = [as_path(source, "An image to sort") for source in sources]
         top, origins = folder.resolve(), {pile.resolve() for pile in piles}
@@ -54,28 +59,44 @@ class Sorter:
         with Progress("Sorting", len(self.images), "image") as bar:
             for prediction in predictions:
                 if prediction.path and not prediction.error:
-                    self._place(Path(prediction.path), _places(prediction))
+                    self._place(Path(prediction.path), self._places(prediction))
                 bar.update()
                 yield prediction
 
-    def _place(self, image: Path, places: list[str]) -> None:
+    def _places(self, prediction: Prediction) -> list[Path]:
+        if prediction.unfamiliar:
+            return [self.folder / UNFAMILIAR]
+        labels = [str(prediction.label)] if prediction.labels is None else prediction.labels
+        return [*map(self._of_class, labels)] or [self.folder / UNTAGGED]
+
+    def _of_class(self, name: str) -> Path:
+        own = folder_name(name)
+        found = self._existing.get(normalised(own)) or self._existing.get(self._keys.get(name, ""))
+        return found or self._above_classes / own
+
+    def _place(self, image: Path, places: list[Path]) -> None:
         alike = self._by_size[image.stat().st_size]
         held = {file.parent.name for file in alike if filecmp.cmp(image, file, shallow=False)}
         # One that an earlier model set apart may get a class now.
-        apart = {UNFAMILIAR, UNTAGGED} - set(places)
+        apart = {UNFAMILIAR, UNTAGGED} - {place.name for place in places}
         if held - apart:
             self.present += 1
             return
-        for place in places:
-            alike.append(_copy(image, self.folder / place))
-            self.copied[place] += 1
+        copies = [_copy(image, place) for place in places]
+        self.copies += copies
+        alike += copies
 
 
-def _places(prediction: Prediction) -> list[str]:
-    if prediction.unfamiliar:
-        return [UNFAMILIAR]
-    labels = [str(prediction.label)] if prediction.labels is None else prediction.labels
-    return [*map(folder_name, labels)] or [UNTAGGED]
+def _folders(folder: Path) -> list[Path]:
+    inner = sorted(folder.iterdir()) if folder.exists() else []
+    return [path for path in inner if path.is_dir() and path.name not in (UNFAMILIAR, UNTAGGED)]
+
+
+def _training_part(folder: Path) -> Path:
+    """Where data has parts, new images are for training. A class may be called "train" too."""
+    parts = {inner: part_in(inner.name) for inner in _folders(folder)}
+    training = (inner for inner, part in parts.items() if part and part[0] == "train")
+    return next(filter(_folders, training), folder)
 
 
 def folder_name(name: str) -> str:

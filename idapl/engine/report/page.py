@@ -9,13 +9,13 @@ from pathlib import Path
 import jinja2
 
 from idapl.config.tree import flatten
+from idapl.data.own.staging import shown
 from idapl.engine.evaluation.results import FEW_IMAGES, LearningCurve, Results
 from idapl.engine.report.calibration import calibration_error
 from idapl.engine.report.findings import Copies, confusions
 from idapl.engine.report.outcomes import Outcomes
 from idapl.engine.report.pictures import thumbnail
 from idapl.engine.report.readings import outlook, trust
-from idapl.engine.run_folder import REPORT_HEADING
 from idapl.methods.registry import method_named
 from idapl.support.escaping import printable
 from idapl.support.wording import counted
@@ -35,15 +35,15 @@ def page(
     """`copies` is None if none were sought."""
     dataset, model, ranked = outcomes.dataset, outcomes.model, outcomes.ranked()
     method = method_named(model.cfg.TRAINER.NAME)
-    shown = [*(row.sample for row in ranked), *(s for c in copies or () for s, _ in c.members)]
-    folders = {sample.path.parent for sample in shown}
-    root = Path(os.path.commonpath([folder.absolute() for folder in folders]))
+    samples = [*(row.sample for row in ranked), *(s for c in copies or () for s, _ in c.members)]
+    folders = {shown(sample.path).parent.parts for sample in samples} - {()}
+    shared = len(os.path.commonprefix([*folders]))
     rows = [row | {"label": label} for label, row in enumerate(results.per_class)]
     order = "AP" if dataset.multi_label else "recall"
     mistakes = confusions(ranked, dataset.multi_label)
     bands = outcomes.calibration.tenths(_LEAST_TAG if dataset.multi_label else 0)
     preprocessing = model.members[0].preprocessing
-    content = _template().render(
+    return _template().render(
         results=results,
         about=results["evaluation"],
         tags=dataset.multi_label,
@@ -63,10 +63,14 @@ def page(
         trust=bands and trust(bands),
         curve=curve,
         outlook=curve and outlook(curve),
-        where=lambda path: _shortened(path.absolute().relative_to(root).as_posix()),
+        where=lambda path: _shortened(_ending(shown(path), shared)),
         picture=functools.cache(lambda path: thumbnail(path, preprocessing, dataset.as_displayed)),
     )
-    return REPORT_HEADING + content
+
+
+def _ending(path: Path, shared: int) -> str:
+    """Without the `shared` leading folders. The page may be passed on, so it shows two at most."""
+    return "/".join([*path.parent.parts[shared:][-2:], path.name])
 
 
 @functools.cache

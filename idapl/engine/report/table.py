@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterable, Sequence
 
+from idapl.data.own.staging import shown
 from idapl.engine.report.findings import Copies
 from idapl.engine.report.outcomes import Outcomes
 from idapl.support.escaping import spreadsheet_text
@@ -20,7 +21,7 @@ def predictions_table(outcomes: Outcomes, part: str, copies: Sequence[Copies]) -
     multi_label, rows = outcomes.dataset.multi_label, []
     for rank, outcome in enumerate(outcomes.ranked(), start=1):
         row = {
-            "path": spreadsheet_text(str(outcome.sample.path.absolute())),
+            "path": spreadsheet_text(str(shown(outcome.sample.path))),
             "part": part if outcome.tested else "train",
             "label": named(outcome.sample.labels),
             "predicted": named(outcome.predicted),

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+from idapl.data.fingerprints import fingerprint
+from idapl.data.own.staging import shown
 from idapl.engine.evaluation.evaluation import Evaluation
 from idapl.engine.evaluation.results import LearningCurve, Results
 from idapl.engine.report.findings import near_copies
@@ -9,8 +11,9 @@ from idapl.engine.report.learning_curve import learning_curve
 from idapl.engine.report.outcomes import Outcomes
 from idapl.engine.report.page import page
 from idapl.engine.report.table import predictions_table
-from idapl.engine.run_folder import write_report
+from idapl.engine.run_folder import REPORT_HEADING, write_report
 from idapl.engine.training.loop import Training
+from idapl.support.files import digest
 
 
 class Report:
@@ -29,6 +32,14 @@ class Report:
         self.evaluation, self.training, self.curve = evaluation, training, curve
         self.outcomes = Outcomes(evaluation)
 
+    @property
+    def heading(self) -> str:
+        """Results go by the images' content alone. A report also depends on where each one is."""
+        dataset = self.evaluation.dataset
+        own = [*dataset.train, *dataset.val, *dataset.test] if dataset.as_displayed else []
+        places = [(str(shown(s.path)), fingerprint(s.path).digest, s.labels) for s in own]
+        return f"{REPORT_HEADING}<!-- Images {digest(sorted(set(places)))[:16]} -->\n"
+
     def more_results(self) -> dict[str, LearningCurve]:
         """What it adds to `results.json`. Call it once the tested images' features are stored."""
         curve = self.training and learning_curve(self.training, self.evaluation)
@@ -42,4 +53,4 @@ class Report:
         copies = near_copies(dataset, outcomes.samples) if dataset.as_displayed else None
         table = predictions_table(outcomes, results["evaluation"]["split"], copies or ())
         curve = results.learning_curve or self.curve
-        write_report(folder, page(results, outcomes, copies, curve), table)
+        write_report(folder, self.heading + page(results, outcomes, copies, curve), table)

@@ -12,6 +12,7 @@ from idapl.experiments.reports.comparison import difference
 from idapl.experiments.reports.published import paper_scores, unmet_conditions
 from idapl.experiments.reports.sheets import Cell, Group, Sheet
 from idapl.experiments.reports.tables import ZERO_SHOT, Report, Row, Table, averaged, lined_up
+from idapl.support.wording import listed
 
 _PUBLISHED, _DEVIATION = "Published", "deviation"
 _ALL_ROWS = "All rows:"
@@ -41,6 +42,8 @@ class Layout:
                 raise IdaplError(f"No column {name!r}. There are: {', '.join(spelled.values())}.")
         if self.baseline is not None and not any(map(self.baseline_in, report.tables)):
             names = [name for table in report.tables for name in wording.row_names(table)]
+            if begun := dict.fromkeys(name for name in names if name.startswith(self.baseline)):
+                raise IdaplError(f"{self.baseline!r} could be any of the rows {listed(begun)}.")
             raise unknown("row", self.baseline, names)
         columns = dict.fromkeys(spelled[name.casefold()] for name in self.columns)
         return dataclasses.replace(self, columns=list(columns))
@@ -159,15 +162,14 @@ def _scores(panel: _Panel, overall: list[Row], layout: Layout) -> Group:
     table, columns = panel.table, {}
     seeds = max(len(row.seeds) for row in overall)
     for column in panel.columns:
-        means = [row.mean(column) for row in table.rows]
-        best = max((round(mean, 1) for mean in means if mean is not None), default=None)
+        best = _best(table.rows, column)
         columns[column] = [
             Cell(
                 wording.score(row, column, _DEVIATION in layout.columns, counting=False),
-                mean is not None and round(mean, 1) == best,
+                any(row is leader for leader in best),
                 _fewer_seeds(len(row.by_seed(column)), seeds) if row.label != ZERO_SHOT else (),
             )
-            for row, mean in zip(table.rows, means, strict=True)
+            for row in table.rows
         ]
     others = [wording.cells(table, row) for row in table.rows]
     for heading in layout.columns:
@@ -180,6 +182,17 @@ def _scores(panel: _Panel, overall: list[Row], layout: Layout) -> Group:
         if any(cell.text for cell in cells):
             columns[heading] = cells
     return Group(panel.name, columns)
+
+
+def _best(rows: list[Row], column: str) -> list[Row]:
+    """Those with the highest mean, as printed. Validation scores yield to any test score."""
+    ranks = [
+        (row, (not row.conditions or row.conditions.split != "val", round(mean, 1)))
+        for row in rows
+        if (mean := row.mean(column)) is not None
+    ]
+    highest = max((rank for _, rank in ranks), default=None)
+    return [row for row, rank in ranks if rank == highest]
 
 
 def _fewer_seeds(count: int, most: int) -> tuple[str, ...]:
