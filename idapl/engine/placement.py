@@ -6,6 +6,7 @@ from pathlib import Path
 from idapl.config.tree import Config
 from idapl.data.benchmarks.cards import find_card
 from idapl.data.dataset import Dataset
+from idapl.data.own.staging import shown
 from idapl.errors import IdaplError
 
 
@@ -20,7 +21,7 @@ def require_apart(cfg: Config, dataset: Dataset | None = None) -> None:
         folders.add(Path(name).resolve())
     elif name:  # a table lists its images, so a run may lie beside it
         folders |= {Path(images).resolve() for images in [cfg.DATASET.IMAGES] if images}
-        folders -= set(Path(name).resolve().parents)
+        folders -= set(shown(Path(name)).resolve().parents)  # one from memory lies here
     if inside := next((folder for folder in (out, *out.parents) if folder in folders), None):
         raise IdaplError(
             f"{cfg.OUTPUT_DIR} lies inside the data, in {inside}. Choose another output folder."

@@ -3,6 +3,7 @@
 import copy
 import io
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,7 @@ import idapl
 from idapl import IdaplError
 from idapl.backbone.encoders import Layered
 from idapl.data.in_memory import as_source
-from tests.support import TINY_VIT, draw_table, picture, random_clip, same_tensors
+from tests.support import TINY_VIT, draw, draw_table, picture, random_clip, same_tensors
 
 
 @pytest.fixture(scope="module")
@@ -252,8 +253,9 @@ def test_notes_and_reports_follow_the_rows(model, pixels, labels, capsys):
     assert "The data: left out 1 row without a label, from row 2." in capsys.readouterr().err
 
 
-def test_a_report_shows_few_folders_however_far_apart_the_images_lie(model, files, tmp_path):
-    picture(0).save(far := tmp_path / "far.png")
-    results = model.evaluate(([*files, far], ["yak"] * 31), out=tmp_path / "out")
-    page = (results.folder / "report.html").read_text()
-    assert "photos/red_fox/0.png" in page and files[0].parents[2].name not in page
+def test_a_report_shows_few_folders_of_images_that_lie_far_apart(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    images = [draw(Path("here.png"), 0), draw(Path("home/alice/photos/may/far.png"), 0)]
+    model.evaluate((images, ["yak", "yak"]), out="out")
+    page = Path("out/report.html").read_text()
+    assert "photos/may/far.png" in page and "alice" not in page

@@ -46,6 +46,14 @@ def test_methods_by_data_sets_with_the_average_and_the_best(tmp_path):
         paper(tmp_path, "new")
 
 
+def test_a_validation_score_is_never_the_best_beside_a_test_score(tmp_path):
+    for method, split, score in (("A", "val", 90), ("B", "test", 70), ("C", "test", 60)):
+        content = results(1, "base", score, method, zero_shot=None)
+        content["evaluation"]["split"] = split
+        save(tmp_path, content)
+    assert [row[1] for row in lines(paper(tmp_path))[1:]] == ["90.0", "**70.0**", "60.0"]
+
+
 def test_columns_can_be_chosen_in_the_usual_tables(tmp_path):
     write(tmp_path, "A", "X", {"base": 80, "novel": 50}, parameters=7)
     text = render(read_tables(tmp_path), "markdown", Layout(columns=["novel", "parameters"]))
