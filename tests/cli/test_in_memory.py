@@ -258,4 +258,6 @@ def test_a_report_shows_few_folders_of_images_that_lie_far_apart(model, tmp_path
     images = [draw(Path("here.png"), 0), draw(Path("home/alice/photos/may/far.png"), 0)]
     model.evaluate((images, ["yak", "yak"]), out="out")
     page = Path("out/report.html").read_text()
-    assert "photos/may/far.png" in page and "alice" not in page
+    assert "<bdi>photos</bdi>" in page and "alice" not in page
+    assert "nothing left to gain" in (model.folder / "report.html").read_text()
+    assert "nothing left to gain" not in page  # both images are wrong

@@ -44,7 +44,7 @@ def test_training_says_what_it_did(photos, tmp_path, vit, capsys):
     out = printed(capsys, "train", photos, "--out", tmp_path, *options).out
     for phrase in (
         "9 examples",
-        "No descriptions were given",
+        "known by their names alone",
         "held out",
         "Sea Lion",
         "zero-shot CLIP",

@@ -149,7 +149,8 @@ def test_a_finished_run_is_kept(photos, tmp_path, vit, monkeypatch):
     assert train(moved, tmp_path / "run", vit, TRAIN__PRINT_FREQ=1).results == first
     assert (tmp_path / "run/log.txt").read_text().count("=> result") == 1
     files = {path.name for path in (tmp_path / "run").glob("[!.]*")}
-    assert files == {"log.txt", "results.json", "config.yaml", "model.safetensors"}
+    reports = {"report.html", "predictions.csv"}
+    assert files == {"log.txt", "results.json", "config.yaml", "model.safetensors", *reports}
 
 
 @pytest.mark.parametrize("finished", [True, False])

@@ -78,8 +78,8 @@ def test_the_report_encodes_no_image_and_no_text(tmp_path, vit, monkeypatch):
         monkeypatch.setattr(owner, name, counted)
     data = draw_folder(tmp_path / "data", ["an emu", "a gnu"], 12)
     assert trained(data, tmp_path / "run", vit, settings={"USE_CUDA": False}).results.learning_curve
-    # 24 images, 4 at a time. The names are read for the head, and for the zero-shot score.
-    assert (calls.count("_before_last"), calls.count("forward")) == (6, 2)
+    # 24 images, 4 at a time. The head and the zero-shot score share one reading of the names.
+    assert (calls.count("_before_last"), calls.count("forward")) == (6, 1)
 
 
 def test_without_a_store_there_is_no_curve(photos, tmp_path, vit, monkeypatch):

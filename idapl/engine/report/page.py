@@ -62,10 +62,16 @@ def page(
         error=bands and calibration_error(bands),
         trust=bands and trust(bands),
         curve=curve,
-        outlook=curve and outlook(curve),
+        outlook=curve and (outlook(curve) if _speaks_for(curve, results) else "elsewhere"),
         where=lambda path: _shortened(_ending(shown(path), shared)),
         picture=functools.cache(lambda path: thumbnail(path, preprocessing, dataset.as_displayed)),
     )
+
+
+def _speaks_for(curve: LearningCurve, results: Results) -> bool:
+    """The training's curve says little of other images, on which the model fares otherwise."""
+    low, high = results.interval or (0, 0)
+    return bool(results.learning_curve) or low <= curve["scores"][-1] <= high
 
 
 def _ending(path: Path, shared: int) -> str:
