@@ -43,7 +43,7 @@ def inspect(options: Namespace) -> None:
 def _facts(classifier: Classifier, every_class: bool) -> dict[str, str]:
     record, classes = classifier.model.record, classifier.classes
     kind = "caption" if "captions" in record["extra_resources"] else "image"
-    changes = (f"{key} {value}" for key, value in record["changes"].items())
+    changes = (f"{k} {v}" for k, v in record["changes"].items() if k != "MODEL.BACKBONE.NAME")
     facts = {
         "Method": record["method"],
         "Backbone": record["backbone"],
