@@ -160,12 +160,12 @@ PROTOCOLS = {
         **BASE,
     ),
     "discriminator": Protocol(
-        "IDAPL's discriminator, and our warm-up of it",
+        "IDAPL's discriminator, and a warm-up of it",
         ("eurosat", "caltech101", "stanford_cars"),
         rows=[
             Variant("no discriminator", NO_UDID, "CoOpIDAPL"),
-            Variant("discriminator", {"TRAINER.IDAPL.WARMUP_STEPS": 0}, "CoOpIDAPL"),
-            Variant("discriminator and warm-up", {}, "CoOpIDAPL"),
+            Variant("discriminator", {}, "CoOpIDAPL"),
+            Variant("discriminator and warm-up", {"TRAINER.IDAPL.WARMUP_STEPS": 100}, "CoOpIDAPL"),
         ],
         bars=True,
         **BASE,

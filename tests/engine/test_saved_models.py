@@ -58,6 +58,8 @@ def test_a_format_1_run_is_reported_recognised_and_kept(
     settings = quick(old_backbone, USE_CUDA=False, TRAINER__IDAPL__WARMUP_STEPS=5)
     again = idapl.train(photos, run, settings=settings)  # as it was first called
     assert again.results["training"] == stored["training"]
+    del settings["TRAINER.IDAPL.WARMUP_STEPS"]  # a run keeps the warm-up that it had
+    assert idapl.train(photos, run, settings=settings).results["training"] == stored["training"]
 
 
 def test_a_shared_model_names_no_folder_and_no_image(tmp_path, vit):

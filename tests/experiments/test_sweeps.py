@@ -98,11 +98,8 @@ def test_table_1_takes_stored_views_and_a_cap_where_they_apply(tmp_path):
 def test_the_discriminators_rows_differ_in_it_alone(tmp_path):
     without, cold, warm = planned(tmp_path, protocol="discriminator", methods=()).values()
     assert [
-        {k: s[k] for k in s if s[k] != warm[k] and k != "OUTPUT_DIR"} for s in (without, cold)
-    ] == [
-        {UDID: False},
-        {"TRAINER.IDAPL.WARMUP_STEPS": 0},
-    ]
+        {k: s[k] for k in s if s[k] != cold[k] and k != "OUTPUT_DIR"} for s in (without, warm)
+    ] == [{UDID: False}, {"TRAINER.IDAPL.WARMUP_STEPS": 100}]
 
 
 def test_a_sweep_and_its_curves_are_reported_and_plotted(run, tmp_path, figures):  # noqa: F811

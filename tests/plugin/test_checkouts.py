@@ -116,7 +116,7 @@ def test_a_data_set_of_the_users_own(photos, tmp_path, vit):
         *arguments("CoOpIDAPL", photos, tmp_path / "a", settings),
         cwd=copy,
     )
-    assert "No descriptions were given" in log
+    assert "known by their names alone" in log
     assert results(tmp_path / "a")["total"] == 15
 
 

@@ -16,6 +16,7 @@ from idapl.methods.registry import method_named
 
 # What format 1 always did, where today's defaults differ.
 FORMAT_1_HAD = {"INPUT.COLOUR_PROFILES": False, "DATASET.SHOTS_FIRST": False}
+WARM_UP = "TRAINER.IDAPL.WARMUP_STEPS"  # format 1's default was 100
 # It had none of these, and trained as their defaults do.
 LATER_KEYS = (
     "OPTIM.STEPS_PER_SHOT",
@@ -64,7 +65,15 @@ def upgraded_identity(identity: dict[str, Any]) -> dict[str, Any]:
     later = {key: SHARED[key].default for key in LATER_KEYS}
     later |= {key: own.default for key, own in method.declared_settings.items() if not own.scoring}
     rulings = method.overruled(later | identity)
-    return later | kept | {key: ruling.value for key, ruling in rulings.items()}
+    upgraded = later | kept | {key: ruling.value for key, ruling in rulings.items()}
+    if not warm_up_in(identity):  # its default has changed, which leaves such a run the same
+        upgraded.pop(WARM_UP, None)
+    return upgraded
+
+
+def warm_up_in(identity: dict[str, Any]) -> bool:
+    """Whether the run had a discriminator, and so read that setting."""
+    return bool(identity.get("TRAINER.IDAPL.DISCRIMINATOR"))
 
 
 def _upgrade(header: dict[str, Any], tensors: dict[str, Tensor], prefix: str) -> None:

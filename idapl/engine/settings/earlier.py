@@ -6,13 +6,13 @@ from typing import Any
 from idapl.backbone.names import name_from_format_1
 from idapl.config.setting import Settings
 from idapl.config.tree import read_yaml
-from idapl.engine.models.migration import FORMAT_1_HAD, is_format_1
+from idapl.engine.models.migration import FORMAT_1_HAD, WARM_UP, is_format_1
 from idapl.engine.run_folder import CONFIG_FILE, has_our_settings
 from idapl.errors import IdaplError
 
 _CHOICES = ("TRAINER.NAME", "MODEL.BACKBONE.NAME")
 # Their defaults have changed since format 1.
-_FORMAT_1_DEFAULTS = ("DATALOADER.VIEWS", "INPUT.TRANSFORMS", "INPUT.STRETCH")
+_FORMAT_1_DEFAULTS = ("DATALOADER.VIEWS", "INPUT.TRANSFORMS", "INPUT.STRETCH", WARM_UP)
 
 
 def taken_over(folder: Path, asked: Settings, replacing: bool) -> dict[str, Any]:

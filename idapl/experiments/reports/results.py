@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from idapl.engine.models.migration import WARM_UP, warm_up_in
 from idapl.errors import IdaplError
 from idapl.support.files import read_json
 
@@ -208,6 +209,9 @@ def _changes_in_effect(training: dict[str, Any]) -> dict[str, Any]:
     for node in ("TRAINER.COOP", "TRAINER.COCOOP"):
         if (training.get("identity") or {}).get(f"{node}.CTX_INIT"):
             changes.pop(f"{node}.N_CTX", None)
+    identity = training.get("identity") or {}
+    if warm_up_in(identity) and identity.get(WARM_UP):  # no change, in the eyes of version 0.1
+        changes[WARM_UP] = identity[WARM_UP]
     unread = () if _learns(training) else ("OPTIM.", "DATALOADER.")
     return {key: value for key, value in changes.items() if not key.startswith(unread)}
 

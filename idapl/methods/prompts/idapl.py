@@ -44,7 +44,8 @@ class IDAPL(ContextMethod):
     DESCRIPTION_WEIGHT = Setting(1.0, least=0, only_if={"DESCRIPTIONS": [True]})
     DISCRIMINATOR = Setting(True)
     BETA = Setting(5.0, least=0, only_if={"DISCRIMINATOR": [True]})
-    WARMUP_STEPS = Setting(100, least=0, only_if={"DISCRIMINATOR": [True]})  # 0 switches it off
+    # On validation images, every warm-up that we tried scored lower on novel classes than none.
+    WARMUP_STEPS = Setting(0, least=0, only_if={"DISCRIMINATOR": [True]})
     training_only = ("discriminator",)
 
     def __init__(self, clip: Clip, settings: Settings, classes: Sequence[Category]) -> None:
