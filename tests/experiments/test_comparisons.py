@@ -175,6 +175,17 @@ def test_a_baseline_must_name_one_row(tmp_path, capsys):
         assert shown in capsys.readouterr().out
 
 
+def test_data_sets_with_other_settings_are_compared_each_alone(tmp_path, capsys):
+    for dataset, shots in (("X", 4), ("Y", 8)):
+        for method, score in (("A", 70), ("B", 70 + shots)):
+            content = results(1, "base", score, method, shots=shots)
+            content["evaluation"]["dataset"] = dataset
+            save(tmp_path, content)
+    assert main(["report", str(tmp_path), "--baseline", "A"]) == 0
+    text = capsys.readouterr().out
+    assert "+4.0" in text and "+8.0" in text
+
+
 def test_outcomes_that_contradict_the_score_are_left_out(tmp_path, capsys):
     save(tmp_path, scored(1, "base", np.arange(10) < 5, "A"))
     save(tmp_path, scored(2, "base", np.arange(10) < 5, "A") | {"accuracy": 60})

@@ -60,6 +60,8 @@ class Layout:
         wanted, names = self.baseline.casefold(), wording.row_names(table)
         places = [n for n, name in enumerate(names) if name.casefold() == wanted]
         places = places or [n for n, row in enumerate(table.rows) if row.label.casefold() == wanted]
+        if len(places) > 1:  # an average over data sets with other settings has rows without scores
+            places = [n for n in places if any(table.rows[n].scores.values())]
         if len(places) > 1:
             raise IdaplError(
                 f"{self.baseline!r} fits several rows of {table.protocol} on {table.dataset}: "
