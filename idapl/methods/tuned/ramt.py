@@ -54,7 +54,7 @@ class RAMT(TunedMethod):
             logger.warning(
                 f"In {steps} steps at OPTIM.LR {settings['OPTIM.LR']:g}, hardly a weight can get "
                 f"masked, and RAMT would score as zero-shot CLIP does. Masking begins at a rate of "
-                f"about {least:.1e}: go well above that, or raise OPTIM.MAX_EPOCH."
+                f"about {least:.1e}, but a high rate ruins the tower. Raise OPTIM.MAX_EPOCH."
             )
 
     def losses(self, inputs: Tensor, targets: Tensor) -> Losses:
