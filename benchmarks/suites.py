@@ -6,14 +6,21 @@ import random
 import sys
 from typing import NamedTuple
 
+import torch
+
 from benchmarks import reference
 from benchmarks.workloads import class_names
 from idapl.data.benchmarks.cards import card_of
 from idapl.data.benchmarks.downloads import missing
+from idapl.engine.settings.recipes import recipe
+from idapl.methods.prompts.multimodal import MultimodalMethod
+from idapl.methods.registry import BUILT_IN
 from idapl.support.files import data_root
 
 IDAPL = sys.executable, "-m", "idapl"
 FRESH, QUICK = {"DATALOADER.VIEWS": 0}, ("DATALOADER.VIEWS", 4)
+BASE_CLASSES = {"eurosat": 5, "caltech101": 50}
+BARE_START = "import torch; torch.cuda.is_available() and torch.ones(1, device='cuda').item()"
 RIVALS = {"MaPLeIDAPL": "MaPLe", "IDAPLPlus": "CoOpIDAPL"}  # for trainers without a reference
 
 
@@ -33,43 +40,36 @@ def compared(work, ours, theirs, kind=None):
 
 def whole(bench):
     """The paper's base training, as a whole process, on real data where DATA has it."""
-    for name, classes in (("eurosat", 5), ("caltech101", 50)):
-        root, title = data_root().resolve(), f"{name}, base classes"
+    bare = min(bench.command(sys.executable, "-c", BARE_START)[1] for _ in range(2))
+    yield Timing("bare start of torch, and of CUDA if there is a GPU", bare)
+    sets = [(name, count) for name, count in BASE_CLASSES.items() if count in bench.classes]
+    trainers = [name for name in ("CoOpIDAPL", "MaPLeIDAPL") if name in bench.trainers]
+    for (name, classes), trainer in itertools.product(sets, trainers):
+        root, title = data_root().resolve(), f"{trainer}, {name}, base classes"
         if any(missing(download, root) for download in card_of(name).files):
-            root, name, title = (
-                bench.data(2 * classes, shots=16),
-                "dtd",
-                f"synthetic, {classes} classes",
-            )
-        settings = bench.base_classes(root, name)
-        theirs = bench.baseline("CoOpIDAPL", settings, loading=True)
-        steps = 50 * (classes * 16 // 32)
+            root, name = bench.data(2 * classes, shots=16), "dtd"
+            title = f"{trainer}, synthetic, {classes} classes"
+        settings, schedule = bench.base_classes(root, name), recipe(trainer)
+        batches = classes * 16 // schedule["DATALOADER.TRAIN_X.BATCH_SIZE"]
+        steps = schedule["OPTIM.MAX_EPOCH"] * batches
+        theirs = bench.baseline(RIVALS.get(trainer, trainer), settings, loading=True)
         total, kind = theirs["start"] + steps * theirs["step"], f"{theirs['kind']}, extrapolated"
-        cache = bench.fresh()
-        for store, beta in (("empty store", 5), ("features stored", 2)):
-            script = (
-                "bash",
-                "scripts/base2new_train.sh",
-                name,
-                1,
-                "TRAINER.IDAPL.BETA",
-                beta,
-                *QUICK,
-            )
-            seconds, memory = bench.training(*script, cache=cache, DATA=root)
-            yield Timing(
-                f"{title}, quick mode, {store}", seconds, total, kind, memory, theirs["memory"]
-            )
-        ours = bench.probe("our_steps", "CoOpIDAPL", settings | FRESH)
-        seconds = ours["start"] + steps * ours["step"]
-        yield Timing(
-            f"{title}, fresh views (ours extrapolated too)",
-            seconds,
-            total,
-            kind,
-            ours["memory"],
-            theirs["memory"],
-        )
+        script, rows = ("bash", "scripts/base2new_train.sh", name, 1), {}
+        variables = {"cache": bench.fresh(), "DATA": root, "TRAINER": trainer}
+        if torch.cuda.is_available():
+            rows["fresh views"] = seconds, memory = bench.training(*script, **variables)
+            net = f"{title}, fresh views, without the bare start"
+            yield Timing(net, seconds - bare, total - bare, kind)
+        else:
+            ours = bench.probe("our_steps", trainer, settings | FRESH)
+            seconds = ours["start"] + steps * ours["step"]
+            rows["fresh views (ours extrapolated too)"] = seconds, ours["memory"]
+        if not issubclass(BUILT_IN[trainer], MultimodalMethod):
+            for store, beta in (("empty store", 5), ("features stored", 2)):
+                quick = *script, "TRAINER.IDAPL.BETA", beta, *QUICK
+                rows[f"quick mode, {store}"] = bench.training(*quick, **variables)
+        for work, (seconds, memory) in rows.items():
+            yield Timing(f"{title}, {work}", seconds, total, kind, memory, theirs["memory"])
 
 
 def plus(bench):

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from open_clip.transformer import QuickGELU, ResidualAttentionBlock
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -67,7 +66,9 @@ class OtherBlock(AsBuilt):
 
 def open_clip_block(source: Any, dtype: torch.dtype) -> Block | OtherBlock:
     """Our own block in place of the plain kind."""
-    if type(source) is not ResidualAttentionBlock or not isinstance(source.ls_1, nn.Identity):
+    # Classes are told by name, since open_clip may not have been imported.
+    scaled = not isinstance(getattr(source, "ls_1", nn.Identity()), nn.Identity)
+    if scaled or type(source).__name__ != "ResidualAttentionBlock":
         return OtherBlock(source, dtype)
     attention, mlp = source.attn, source.mlp
     return Block(
@@ -97,7 +98,7 @@ def frozen_mlp(
     up: nn.Linear, activation: nn.Module, down: nn.Linear, dtype: torch.dtype
 ) -> nn.Sequential:
     """Two frozen products with an activation between them."""
-    if not isinstance(activation, QuickGELU):
+    if type(activation).__name__ != "QuickGELU":
         return nn.Sequential(frozen(up, dtype), activation, frozen(down, dtype))
     # QuickGELU(x) = SiLU(1.702 x) / 1.702: with the factor in the weights it is one kernel.
     factor = 1.702

@@ -2,16 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator
+from importlib.metadata import version
 from typing import Any
 
-import open_clip
 import torch
-from open_clip.mammut_model import _build_multimodal_decoder_tower
-from open_clip.model import _build_text_tower, _build_vision_tower
 from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
-from idapl.backbone import hub
+from idapl.backbone import hub, skeletons
 from idapl.backbone.architectures import Architecture
 from idapl.backbone.optional import import_transformers
 from idapl.errors import IdaplError
@@ -22,6 +20,11 @@ _INITIALISERS = {"normal_", "uniform_", "kaiming_uniform_", "erfinv_", "mul_", "
 
 def empty_image_tower(architecture: Architecture) -> Any:
     """open_clip's image tower, with parameters that have shapes and no values."""
+    if skeletons.has_image_skeleton(architecture):
+        with _without_initialisation():
+            return skeletons.image_skeleton(architecture)
+    from open_clip.model import _build_vision_tower  # slow to import
+
     settings = architecture["vision_cfg"] | {"timm_model_pretrained": False}
     with _without_initialisation():
         return _build_vision_tower(architecture["embed_dim"], settings, _quick_gelu(architecture))
@@ -29,6 +32,12 @@ def empty_image_tower(architecture: Architecture) -> Any:
 
 def empty_text_tower(architecture: Architecture) -> Any:
     """open_clip's text tower, with parameters that have shapes and no values."""
+    if skeletons.has_text_skeleton(architecture):
+        with _without_initialisation():
+            return skeletons.text_skeleton(architecture)
+    from open_clip.mammut_model import _build_multimodal_decoder_tower  # slow to import
+    from open_clip.model import _build_text_tower
+
     if "text_cfg" in architecture:
         build, settings = _build_text_tower, architecture["text_cfg"]
         if not architecture.get("custom_text"):  # open_clip's plain CLIP class ignores this mask
@@ -79,9 +88,9 @@ def _without_initialisation() -> Iterator[None]:
     with torch.random.fork_rng(devices=[]), _Uninitialised():
         try:
             yield
-        except (AssertionError, RuntimeError, TypeError, ValueError) as error:
+        except (ArithmeticError, AssertionError, RuntimeError, TypeError, ValueError) as error:
             raise IdaplError(
-                f"open_clip {open_clip.__version__} cannot build this backbone from its "
+                f"open_clip {version('open-clip-torch')} cannot build this backbone from its "
                 f"configuration: {hub.first_line(error) or type(error).__name__}"
             ) from error
 

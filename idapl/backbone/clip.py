@@ -19,7 +19,7 @@ from idapl.backbone.text import OtherTextTower, OwnTextTower, TextTower
 from idapl.backbone.tokenizer import load_tokenizer
 from idapl.backbone.weights import read_weights
 from idapl.support.files import digest
-from idapl.support.store import Store
+from idapl.support.store.features import Store
 
 DTYPES = {"fp32": torch.float32, "fp16": torch.float16, "bf16": torch.bfloat16}
 
@@ -59,11 +59,10 @@ class Clip:
 
     def text_features(self, texts: Sequence[Tokens]) -> Tensor:
         """`text.encode`, stored. Neighbours change the rounding, so a list is one entry."""
-        store, key = Store(self.fingerprint, self.precision, "texts"), digest(texts)[:32]
-        if (features := store.get(key)) is None:
-            features = self.text.encode(texts).cpu()
-            store.put(key, features)
-        return features.to(self.device)
+        store, name = Store(self.fingerprint, self.precision, "texts"), digest(texts)
+        if not (found := store.get([name])):
+            store.put(found := {name: self.text.encode(texts).cpu()})
+        return found[name].to(self.device)
 
     @property
     def fingerprint(self) -> str:

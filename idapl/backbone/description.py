@@ -5,9 +5,7 @@ import functools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from open_clip.transform import PreprocessCfg
-
-from idapl.backbone import architectures
+from idapl.backbone import architectures, catalogue
 from idapl.backbone.sources import find_source
 from idapl.errors import IdaplError
 
@@ -61,7 +59,7 @@ class BackboneDescription:
 def describe_backbone(name: str) -> BackboneDescription:
     """Downloads and loads no weights. For an `hf-hub:` name it may fetch the configuration."""
     source = find_source(name)
-    architecture, default = source.architecture, PreprocessCfg()
+    architecture, constants = source.architecture, catalogue.part("constants")
     image = architectures.image_family(architecture)
     capabilities = {Capability.REGIONS}
     if architectures.has_own_text_tower(architecture):
@@ -71,16 +69,15 @@ def describe_backbone(name: str) -> BackboneDescription:
         if image in ("vit", "siglip") and architectures.has_plain_text_blocks(architecture):
             capabilities.add(Capability.TUNED_TOWERS)
     given = {key: value for key, value in source.preprocessing.items() if value is not None}
-    interpolation = given.get("interpolation", default.interpolation)
     return BackboneDescription(
         name=name,
         image_size=architectures.image_size(architecture),
         resizable=image != "other",
-        mean=_per_channel(given.get("mean", default.mean)),
-        std=_per_channel(given.get("std", default.std)),
+        mean=_per_channel(given.get("mean", constants.OPENAI_DATASET_MEAN)),
+        std=_per_channel(given.get("std", constants.OPENAI_DATASET_STD)),
         # open_clip tests with bicubic where training drew the kind at random.
-        interpolation="bilinear" if interpolation == "bilinear" else "bicubic",
-        resize_mode=given.get("resize_mode", default.resize_mode),
+        interpolation="bilinear" if given.get("interpolation") == "bilinear" else "bicubic",
+        resize_mode=given.get("resize_mode", "shortest"),
         capabilities=frozenset(capabilities),
     )
 

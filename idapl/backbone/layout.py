@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from open_clip.transformer import MultimodalDecoder
-
 from idapl.backbone.tokenizer import Tokenizer
 
 Tokens = Sequence[int]
@@ -24,7 +22,8 @@ class Layout:
 
     def __init__(self, tower: Any, tokenizer: Tokenizer) -> None:
         self.tokenizer, self.pooling = tokenizer, tower.pool_type
-        self.causal = tower.attn_mask is not None and not isinstance(tower, MultimodalDecoder)
+        decoder = not hasattr(tower, "transformer")  # MaMMUT's, which is causal only in captioning
+        self.causal = tower.attn_mask is not None and not decoder
         self.pad, self.eos, self.masks_padding = tower.pad_id, tower.eos_id, tower.use_pad_mask
         # CoCa pools a class token that follows the padding. Its vector follows the words'.
         self.class_token = None if getattr(tower, "cls_emb", None) is None else tower.vocab_size

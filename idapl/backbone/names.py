@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import NamedTuple
 
-import open_clip
+from idapl.backbone import catalogue
 
 HUB = "hf-hub:"
 OPENAI = {
@@ -33,10 +33,11 @@ def parse(name: str) -> Name:
     if name in OPENAI:
         return Name(OPENAI[name], "openai")
     architecture, _, rest = name.partition(":")
-    if not rest or architecture not in open_clip.list_models():
+    if not rest or architecture not in catalogue.models():
         return Name(path=name)
     tag, _, path = rest.partition(":")
-    if open_clip.is_pretrained_cfg(architecture, tag) or (path and tag in ACTIVATIONS):
+    published = catalogue.part("pretrained").is_pretrained_cfg(architecture, tag)
+    if published or (path and tag in ACTIVATIONS):
         return Name(architecture, tag, path)
     return Name(architecture, path=rest)
 
@@ -73,5 +74,5 @@ def name_from_format_1(name: str) -> str:
     parts = parse(name)
     if parts.tag or not parts.architecture:
         return name
-    quick = open_clip.get_model_config(parts.architecture).get("quick_gelu")
+    quick = catalogue.configuration(parts.architecture).get("quick_gelu")
     return str(parts._replace(tag="quickgelu" if quick else "gelu"))

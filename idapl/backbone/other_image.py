@@ -8,9 +8,6 @@ the tower pools a class token, its last block.
 from typing import Any
 
 import torch
-from open_clip.timm_model import TimmModel
-from open_clip.transformer import AttentionalPooler
-from timm.layers import Format
 from torch import Tensor, nn
 
 from idapl.backbone.as_built import AsBuilt
@@ -24,6 +21,7 @@ class OtherImageTower(AsBuilt):
     def __init__(self, source: nn.Module, dtype: torch.dtype) -> None:
         super().__init__(source, dtype)
         self.source.output_tokens = False
+        self.of_timm = hasattr(source, "trunk")
 
     def forward(self, pixels: Tensor) -> Tensor:
         with self.in_precision():
@@ -35,7 +33,7 @@ class OtherImageTower(AsBuilt):
 
     def survey(self, pixels: Tensor, windows: bool) -> Survey:
         """A window is the mean of its cells, as `dense` gives them."""
-        if not isinstance(self.source, TimmModel):
+        if not self.of_timm:
             watcher = Watcher(len(self.source.transformer.resblocks))
         elif hasattr(self.source.trunk, "forward_intermediates"):
             watcher = Watcher(len(self.source.trunk.feature_info))
@@ -46,7 +44,7 @@ class OtherImageTower(AsBuilt):
 
     def _pooled_and_cells(self, pixels: Tensor, watcher: Watcher) -> tuple[Tensor, Tensor]:
         with self.in_precision():
-            parts = self._timm if isinstance(self.source, TimmModel) else self._open_clip_vit
+            parts = self._timm if self.of_timm else self._open_clip_vit
             pooled, cells = parts(pixels, watcher)
         return pooled.float(), cells.float().unflatten(0, (pixels.shape[0], -1))
 
@@ -63,7 +61,7 @@ class OtherImageTower(AsBuilt):
             x, layers = _with_layers(trunk, pixels, set(watcher.depths))
             if x.ndim == 3:
                 alone = _alone(x[:, prefix:]).expand(-1, prefix + 1, -1)
-            elif getattr(trunk, "output_fmt", None) == Format.NHWC:
+            elif getattr(trunk, "output_fmt", None) == "NHWC":
                 alone = x.flatten(0, 2)[:, None, None, :]
             else:
                 alone = x.movedim(1, -1).flatten(0, 2)[:, :, None, None]
@@ -115,7 +113,7 @@ def _alone(cells: Tensor) -> Tensor:
     return cells.flatten(0, 1)[:, None]
 
 
-def _pooled_alone(pooler: AttentionalPooler, alone: Tensor) -> Tensor:
+def _pooled_alone(pooler: Any, alone: Tensor) -> Tensor:
     """With one key, all of CoCa's hundreds of queries get the same answer, so one is asked."""
     keys = pooler.ln_k(alone)
     return pooler.attn(pooler.query[:1].expand(len(keys), -1, -1), k_x=keys, v_x=keys)

@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import open_clip
-from open_clip.factory import _translate_external_config
 from torch import Tensor
 
-from idapl.backbone import hub
+from idapl.backbone import catalogue, hub
 from idapl.backbone.architectures import Architecture, checked, openai_architecture
 from idapl.backbone.names import ACTIVATIONS, HUB, OPENAI, Name, local_path, parse
+from idapl.backbone.skeletons import has_text_skeleton
 from idapl.errors import IdaplError, unknown
 from idapl.support.files import read_json
 from idapl.support.torch_archives import is_torchscript, read_archive
@@ -18,6 +17,7 @@ from idapl.support.torch_archives import is_torchscript, read_archive
 CONFIG = "open_clip_config.json"
 WEIGHTS = ("open_clip_model.safetensors", "open_clip_pytorch_model.bin")
 _PREPROCESSING = ("mean", "std", "interpolation", "resize_mode")
+_pretrained = catalogue.part("pretrained")
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ def find_source(name: str) -> Source:
     if path.is_absolute() or (":" not in name and path.suffix in (".pt", ".bin", ".safetensors")):
         raise IdaplError(f"{path}: no such backbone file.")
     if ":" in name:
-        raise unknown("OpenCLIP architecture", name.partition(":")[0], open_clip.list_models())
-    raise unknown("backbone", name, [*OPENAI, *open_clip.list_pretrained(as_str=True)])
+        raise unknown("OpenCLIP architecture", name.partition(":")[0], catalogue.models())
+    raise unknown("backbone", name, [*OPENAI, *_pretrained.list_pretrained(as_str=True)])
 
 
 def names_backbone(text: str) -> bool:
@@ -58,7 +58,7 @@ def names_backbone(text: str) -> bool:
         return (path / CONFIG).is_file()
     if path.is_file():
         return is_torchscript(path)
-    return text.startswith(HUB) or bool(parse(text).architecture) or text in open_clip.list_models()
+    return text.startswith(HUB) or bool(parse(text).architecture) or text in catalogue.models()
 
 
 def _from_hub(repository: str) -> Source:
@@ -72,24 +72,27 @@ def _read_config(path: Path, name: str) -> tuple[Architecture, dict[str, Any]]:
     config = read_json(path)
     if not isinstance(config, dict) or "model_cfg" not in config:
         raise IdaplError(f"{path}: model_cfg is missing.")
-    architecture = _translate_external_config(config)["model_cfg"]  # older spellings of MaMMUT's
-    return checked(architecture, name), config.get("preprocess_cfg") or {}
+    if not has_text_skeleton(config["model_cfg"]):
+        from open_clip.factory import _translate_external_config  # slow to import
+
+        config = _translate_external_config(config)  # older spellings of MaMMUT's
+    return checked(config["model_cfg"], name), config.get("preprocess_cfg") or {}
 
 
 def _from_open_clip(parts: Name) -> Source:
     model, tag, file = parts.architecture, parts.tag, local_path(parts.path)
-    architecture = checked(open_clip.get_model_config(model), model)
+    architecture = checked(catalogue.configuration(model), model)
     if parts.path and not file.is_file():
         if tag or file.suffix or file.is_absolute():
             raise IdaplError(f"{file}: no such backbone file. {_tags_in_words(model)}")
         raise unknown(
-            f"file or tag of {model}", parts.path, open_clip.list_pretrained_tags_by_model(model)
+            f"file or tag of {model}", parts.path, _pretrained.list_pretrained_tags_by_model(model)
         )
     quick_gelu, preprocessing = _training_of(model, tag or _agreed_tag(model, parts.path))
     architecture["quick_gelu"] = quick_gelu
     if parts.path:
         return Source(architecture, preprocessing, (str(file),), model=model)
-    repository, _, own = open_clip.get_pretrained_cfg(model, tag)["hf_hub"].rpartition("/")
+    repository, _, own = _pretrained.get_pretrained_cfg(model, tag)["hf_hub"].rpartition("/")
     files = (str(Path(own).with_suffix(".safetensors")), own) if own else WEIGHTS
     return Source(architecture, preprocessing, files, repository=repository, model=model)
 
@@ -98,15 +101,15 @@ def _training_of(model: str, tag: str) -> tuple[bool, dict[str, Any]]:
     """Whether weights of that tag were trained with QuickGELU, and on which preprocessing."""
     if tag in ACTIVATIONS:
         return tag == "quickgelu", {}
-    entry = open_clip.get_pretrained_cfg(model, tag)
+    entry = _pretrained.get_pretrained_cfg(model, tag)
     # Weights trained with QuickGELU are wrong under GELU, whatever the architecture's name says.
-    quick_gelu = entry.get("quick_gelu", open_clip.get_model_config(model).get("quick_gelu", False))
+    quick_gelu = entry.get("quick_gelu", catalogue.configuration(model).get("quick_gelu", False))
     return quick_gelu, {key: entry.get(key) for key in _PREPROCESSING}
 
 
 def _agreed_tag(model: str, file: str) -> str:
     """A bare file says neither activation nor preprocessing: all tags must agree on them."""
-    tags = open_clip.list_pretrained_tags_by_model(model)
+    tags = _pretrained.list_pretrained_tags_by_model(model)
     if tags and all(_training_of(model, tag) == _training_of(model, tags[0]) for tag in tags):
         return tags[0]
     advice = (
@@ -120,7 +123,7 @@ def _agreed_tag(model: str, file: str) -> str:
 
 
 def _tags_in_words(model: str) -> str:
-    tags = open_clip.list_pretrained_tags_by_model(model)
+    tags = _pretrained.list_pretrained_tags_by_model(model)
     return f"The tags of {model} are {', '.join(tags)}." if tags else ""
 
 

@@ -3,19 +3,20 @@
 import dataclasses
 import functools
 import hashlib
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 from typing import Any
 
-from open_clip import CLIPVisionCfg
-from open_clip.convert import convert_state_dict
-from open_clip.naflex_convert import convert_naflex_state_dict
 from torch import Tensor, nn
 
+from idapl.backbone.architectures import Architecture
 from idapl.backbone.building import empty_text_tower, filled, fitted
+from idapl.backbone.skeletons import VIT_DEFAULTS, has_image_skeleton, has_text_skeleton
 from idapl.backbone.weights import Weights
 from idapl.errors import IdaplError
 from idapl.support.files import digest
+from idapl.support.store.facts import remembered
 
 _IMAGE = "visual."
 _CAPTIONING = ("text_decoder.", "map_viz2txt_kv")  # what CoCa and MaMMUT write captions with
@@ -25,13 +26,13 @@ _IDLE = {"patch_dropout", "timm_drop", "timm_drop_path", "timm_model_pretrained"
 
 
 class State:
-    """Reads and hashes a tower's tensors when they are first wanted, and hashes each once."""
+    """Reads and hashes a tower's tensors when they are first wanted, and a file's only once."""
 
     def __init__(self, name: str, weights: Weights, image_tower: nn.Module) -> None:
         self.name, self.architecture = name, weights.architecture
-        # Some models were published in other layouts. Converting reads only the image tower.
-        model = SimpleNamespace(visual=image_tower)
-        tensors = convert_naflex_state_dict(model, convert_state_dict(model, weights.tensors))
+        self._version, tensors = weights.version, weights.tensors
+        if not (has_image_skeleton(self.architecture) and has_text_skeleton(self.architecture)):
+            tensors = _converted(tensors, image_tower)
         image, self._text, self._logits = {}, {}, {}
         for key, tensor in tensors.items():
             if key.startswith(_IMAGE):
@@ -64,19 +65,22 @@ class State:
     @functools.cached_property
     def fingerprint(self) -> str:
         """Of both towers and the logits' constants. Saved models hold it, so it must not change."""
-        text = fitted(empty_text_tower(self.architecture), self._text, self.name)
-        hashes = _hashes(text | self._logits)
+
+        def text() -> dict[str, Tensor]:
+            return fitted(empty_text_tower(self.architecture), self._text, self.name) | self._logits
+
+        hashes = self._hashes("text", text)
         hashes |= {_IMAGE + key: value for key, value in self._image_hashes.items()}
         return digest(self._quick_gelu, [hashes[key] for key in sorted(hashes)])
 
     @functools.cached_property
     def image_fingerprint(self) -> str:
         """Of the image tower's tensors, and of the settings that say what it does with them."""
-        defaults = dataclasses.asdict(CLIPVisionCfg())
+        defaults = _vision_defaults(self.architecture)
         settings = {
             key: value
             for key, value in self.architecture["vision_cfg"].items()
-            if key not in _IMPLIED | _IDLE and value != defaults[key]
+            if key not in _IMPLIED | _IDLE and value != defaults.get(key)
         }
         return digest(self._quick_gelu, settings, self._image_hashes)
 
@@ -86,7 +90,28 @@ class State:
 
     @functools.cached_property
     def _image_hashes(self) -> dict[str, str]:
-        return _hashes(self.image)
+        return self._hashes("image", lambda: self.image)
+
+    def _hashes(self, tower: str, tensors: Callable[[], dict[str, Tensor]]) -> dict[str, str]:
+        decisive = tower, self.architecture
+        return remembered("weights", self._version, lambda: _hashes(tensors()), *decisive)
+
+
+def _converted(tensors: dict[str, Tensor], image_tower: nn.Module) -> dict[str, Tensor]:
+    """Some models were published in other layouts. Converting reads only the image tower."""
+    from open_clip.convert import convert_state_dict  # slow to import
+    from open_clip.naflex_convert import convert_naflex_state_dict
+
+    model = SimpleNamespace(visual=image_tower)
+    return convert_naflex_state_dict(model, convert_state_dict(model, tensors))
+
+
+def _vision_defaults(architecture: Architecture) -> dict[str, Any]:
+    if has_image_skeleton(architecture):
+        return VIT_DEFAULTS
+    from open_clip import CLIPVisionCfg  # slow to import
+
+    return dataclasses.asdict(CLIPVisionCfg())
 
 
 def _hashes(tensors: dict[str, Tensor]) -> dict[str, str]:

@@ -8,10 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import open_clip
-from open_clip.tokenizer import HFTokenizer, SimpleTokenizer, get_clean_fn
-
-from idapl.backbone import hub
+from idapl.backbone import catalogue, hub
 from idapl.backbone.architectures import text_settings
 from idapl.backbone.names import HUB
 from idapl.backbone.optional import import_transformers
@@ -69,10 +66,12 @@ def load_tokenizer(source: Source) -> Tokenizer:
     options = dict(settings.get("tokenizer_kwargs") or {})
     length, name = settings.get("context_length", 77), settings.get("hf_tokenizer_name")
     if settings.get("tokenizer_type") == "tiktoken":
+        import open_clip  # slow to import
+
         place = f"local-dir:{source.folder}" if source.folder else HUB + source.repository
         return _of_open_clip(open_clip.get_tokenizer(source.model or place), length)
     if not name:
-        return _of_open_clip(SimpleTokenizer(**options), length)
+        return _of_open_clip(catalogue.part("tokenizer").SimpleTokenizer(**options), length)
     if source.folder and any(source.folder.glob("tokenizer*")):
         name = str(source.folder)
 
@@ -85,7 +84,9 @@ def load_tokenizer(source: Source) -> Tokenizer:
     import_transformers(f"The tokenizer {name}")
     options |= {"tokenizer_mode": settings.get("tokenizer_mode"), "trust_remote_code": False}
     try:
-        return _of_open_clip(HFTokenizer(name, length, **options), length)
+        return _of_open_clip(
+            catalogue.part("tokenizer").HFTokenizer(name, length, **options), length
+        )
     except (OSError, ValueError) as error:
         raise IdaplError(f"Cannot load the tokenizer {name}. {hub.first_line(error)}") from None
 
@@ -133,7 +134,7 @@ class _FileReader:
     def __init__(self, file: Path, clean: str) -> None:
         import tokenizers
 
-        content, self.clean = read_text(file), get_clean_fn(clean)
+        content, self.clean = read_text(file), catalogue.part("tokenizer").get_clean_fn(clean)
         try:
             backend: Any = tokenizers.Tokenizer.from_str(content)
             if hasattr(backend, "compile"):  # from version 1.0

@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-import open_clip
 import safetensors.torch
 from torch import Tensor
 
-from idapl.backbone import hub
+from idapl.backbone import catalogue, hub
 from idapl.backbone.architectures import Architecture
 from idapl.backbone.names import OPENAI
 from idapl.backbone.sources import Source, find_source
 from idapl.errors import IdaplError
 from idapl.support.files import file_digest
+from idapl.support.store.facts import Version, remembered
 from idapl.support.torch_archives import read_archive
 
 # The SHA-256 in the address of each of OpenAI's files.
@@ -35,6 +35,7 @@ class Weights:
 
     architecture: Architecture
     tensors: dict[str, Tensor]
+    version: Version  # of their file
 
 
 def find_weights(name: str) -> Weights:
@@ -44,7 +45,9 @@ def find_weights(name: str) -> Weights:
 
 def read_weights(source: Source) -> Weights:
     """A safetensors file is mapped into memory, and so is read only where it is used."""
-    return Weights(source.architecture, _read_tensors(_weights_file(source)))
+    path = _weights_file(source)
+    version = Version.of(path, path.stat())
+    return Weights(source.architecture, _read_tensors(path), version)
 
 
 def _weights_file(source: Source) -> Path:
@@ -65,14 +68,16 @@ def _weights_file(source: Source) -> Path:
 def _openai_download(source: Source) -> Path | None:
     """The file that OpenAI's own package downloaded for these weights, if it is there and whole."""
     for name, checksum in OPENAI_CHECKSUMS.items():
-        if (
-            open_clip.get_pretrained_cfg(OPENAI[name], "openai")["hf_hub"]
-            == f"{source.repository}/"
-        ):
+        entry = catalogue.part("pretrained").get_pretrained_cfg(OPENAI[name], "openai")
+        if entry["hf_hub"] == f"{source.repository}/":
             file = name.replace("/", "-").replace("@", "-") + ".pt"
             path = Path.home() / ".cache" / "clip" / file
-            return path if path.is_file() and file_digest(path) == checksum else None
+            return path if path.is_file() and _checksum(path) == checksum else None
     return None
+
+
+def _checksum(path: Path) -> str:
+    return remembered("weights", Version.of(path, path.stat()), lambda: file_digest(path))
 
 
 def _read_tensors(path: Path) -> dict[str, Tensor]:

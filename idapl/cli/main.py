@@ -202,6 +202,9 @@ def _parser() -> argparse.ArgumentParser:
     add("names", metavar="NAME", nargs="*")
     root(add)
 
+    add = command("cache", "cache:cache", "show, prune or clear the stored features")
+    add("action", nargs="?", choices=("prune", "clear"), help="shrink to the limit; or remove all")
+
     add = command("coop", "coop:launch", "run a CoOp checkout's train.py with our trainers")
     add("checkout", metavar="CHECKOUT", help="a CoOp, MaPLe or PromptSRC folder")
     add("arguments", nargs=argparse.REMAINDER, help="for its train.py")

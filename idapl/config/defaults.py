@@ -23,6 +23,7 @@ SHARED: dict[str, Setting[Any]] = {
     "TRAINER.NAME": Setting(""),
     "MODEL.BACKBONE.NAME": Setting(""),
     "MODEL.INIT_WEIGHTS": Setting("", path=True),
+    "MODEL.DEVICE": Setting("auto"),
     "MODEL.PRECISION": Setting("auto", ("auto", "fp32", "fp16", "bf16")),
     "INPUT.SIZE": Setting((224, 224), least=1),
     "INPUT.INTERPOLATION": Setting("bilinear", ("bilinear", "bicubic", "nearest")),
@@ -97,7 +98,7 @@ PATHS = {key for key, setting in SHARED.items() if setting.path}
 INCIDENTAL = {
     *WITHOUT_EFFECT,
     *PATHS,
-    *("USE_CUDA", "MODEL.BACKBONE.NAME", "MODEL.PRECISION"),
+    *("USE_CUDA", "MODEL.DEVICE", "MODEL.BACKBONE.NAME", "MODEL.PRECISION"),
     *("DATASET.COLUMNS", "DATASET.SKIP_UNREADABLE", "DATASET.HOLD_OUT", "DATASET.SHOTS_FIRST"),
     *("TRAIN.PRINT_FREQ", "TRAIN.CHECKPOINT_FREQ", "TRAIN.VAL_FREQ"),
     *("TEST.SPLIT", "TEST.EVERY", "TEST.NO_TEST"),

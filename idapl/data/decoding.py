@@ -30,17 +30,21 @@ def open_image(
     as_displayed: bool,
     bit_depth: int = 16,
     colour_profiles: bool = False,
+    least_side: int = 0,
 ) -> Image.Image:
     """An RGB image: as a viewer shows it, or as CoOp reads the benchmarks (`convert` alone)."""
-    with decoded(source) as image:
+    with decoded(source, least_side) as image:
         if as_displayed:
             return displayed(image, bit_depth, colour_profiles)
         return image.convert("RGB")
 
 
 @contextlib.contextmanager
-def decoded(source: Source) -> Iterator[Image.Image]:
-    """The image in its own mode. Any failure inside the block becomes an error that names it."""
+def decoded(source: Source, least_side: int = 0) -> Iterator[Image.Image]:
+    """The image in its own mode. Any failure inside the block becomes an error that names it.
+
+    With `least_side`, a JPEG is halved up to three times while both sides stay that long.
+    """
     name = source if isinstance(source, Path) else "An image in memory"
     try:
         if isinstance(source, Image.Image):
@@ -52,7 +56,7 @@ def decoded(source: Source) -> Iterator[Image.Image]:
         with image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            yield _loaded(image, source)
+            yield _loaded(image, source, least_side)
     except Image.DecompressionBombError:
         raise IdaplError(f"{name}: over the limit of {MAX_PIXELS:,} pixels.") from None
     except UnidentifiedImageError:
@@ -96,21 +100,24 @@ def depth_holding(peak: int) -> int:
     return next(depth for depth in BIT_DEPTHS if peak < 2**depth)
 
 
-def _loaded(image: Image.Image, source: Path | bytes) -> Image.Image:
+def _loaded(image: Image.Image, source: Path | bytes, least_side: int) -> Image.Image:
     try:
-        image.load()
+        _drafted(image, least_side).load()
     except OSError:
         if image.format != "JPEG":
             raise
         # If only the end marker is missing, bytes put before a new one change no pixel.
         content = source.read_bytes() if isinstance(source, Path) else source
-        closed, padded = (
-            Image.open(io.BytesIO(content + filler + _END_OF_JPEG))
-            for filler in (b"", bytes(range(255)))
-        )
-        if closed.tobytes() != padded.tobytes():
+        closed, padded = (content + filler + _END_OF_JPEG for filler in (b"", bytes(range(255))))
+        if Image.open(io.BytesIO(closed)).tobytes() != Image.open(io.BytesIO(padded)).tobytes():
             raise
-        return closed
+        return _drafted(Image.open(io.BytesIO(closed)), least_side)
+    return image
+
+
+def _drafted(image: Image.Image, least_side: int) -> Image.Image:
+    if least_side:
+        image.draft(None, (least_side, least_side))
     return image
 
 

@@ -1,4 +1,4 @@
-"""What identifies an image, whatever its file is called. Each file is read for it once."""
+"""What identifies an image, whatever its file is called. A file is read for it only once."""
 
 import functools
 import hashlib
@@ -6,8 +6,9 @@ import stat
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
+import PIL
 from PIL import Image
 
 from idapl.data.decoding import decoded, depth_holding, displayed, peak_value
@@ -15,8 +16,10 @@ from idapl.errors import IdaplError
 from idapl.support.batching import chunks, in_threads
 from idapl.support.files import digest, file_digest
 from idapl.support.progress import Progress
+from idapl.support.store.facts import Version, remembered
 
 THUMBNAIL = 16  # pixels a side
+_BYTES = ("thumbnail", "centre", "colour")  # of a fingerprint
 
 T = TypeVar("T")
 
@@ -31,6 +34,7 @@ class Fingerprint(NamedTuple):
     peak: int | None = None  # the brightest pixel, if the file has 16 bits
     profile: int | None = None  # a checksum of its colour profile
     several_pages: bool = False
+    jpeg: bool = False  # a large one is shrunk as it is decoded
 
 
 def fingerprint(path: Path, as_displayed: bool = True) -> Fingerprint:
@@ -39,8 +43,7 @@ def fingerprint(path: Path, as_displayed: bool = True) -> Fingerprint:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise IdaplError(f"{path}: not a file.")
-        version = status.st_size, status.st_ctime_ns, status.st_mtime_ns
-        return _fingerprint(path, as_displayed, version)
+        return _fingerprint(path, as_displayed, Version.of(path, status))
     except OSError as error:
         raise IdaplError(f"{path}: {error.strerror}.") from None
 
@@ -68,7 +71,18 @@ def attempted(paths: Sequence[Path]) -> dict[Path, Fingerprint | str]:
 
 
 @functools.cache
-def _fingerprint(path: Path, as_displayed: bool, _version: tuple[int, ...]) -> Fingerprint:
+def _fingerprint(path: Path, as_displayed: bool, version: Version) -> Fingerprint:
+    def fields() -> dict[str, Any]:
+        taken = _taken(path, as_displayed)._asdict()
+        return taken | {name: taken[name].hex() for name in _BYTES}
+
+    found = remembered(
+        "images", version, fields, as_displayed, Fingerprint._fields, PIL.__version__
+    )
+    return Fingerprint(**found | {name: bytes.fromhex(found[name]) for name in _BYTES})
+
+
+def _taken(path: Path, as_displayed: bool) -> Fingerprint:
     if not as_displayed:
         return Fingerprint(file_digest(path))
     with decoded(path) as original:
@@ -85,6 +99,7 @@ def _fingerprint(path: Path, as_displayed: bool, _version: tuple[int, ...]) -> F
             profile=zlib.crc32(profile) if profile else None,
             # A phone's JPEG has further frames too, but they are previews and depth maps.
             several_pages=original.format != "MPO" and getattr(original, "is_animated", False),
+            jpeg=original.format in ("JPEG", "MPO"),
         )
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import random
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from idapl.backbone.clip import Clip
 from idapl.backbone.encoders import Encoder
+from idapl.data.device_crops import FILTERS, MEMORY_SHARE, DeviceCrops
 from idapl.data.fingerprints import fingerprint, read_each
 from idapl.data.images import Preprocessing
 from idapl.errors import IdaplError
@@ -17,7 +18,7 @@ from idapl.support.batching import chunks, in_threads
 from idapl.support.files import digest
 from idapl.support.progress import Progress, plan
 from idapl.support.stopwatch import Timed
-from idapl.support.store import Store
+from idapl.support.store.features import Store
 
 View = tuple[int, int] | None  # (seed, index) of an augmented view; None is the test view
 _UNIT = "encoded image"
@@ -37,12 +38,25 @@ class ImageReader(Timed):
     """Batches of one encoder's inputs. `seconds` is the time spent reading and encoding them."""
 
     def __init__(
-        self, clip: Clip, encoder: Encoder, preprocessing: Preprocessing, as_displayed: bool
+        self,
+        clip: Clip,
+        encoder: Encoder,
+        preprocessing: Preprocessing,
+        as_displayed: bool,
+        fresh: bool = False,
     ) -> None:
+        """`fresh` says that each view is read only once, and each image many times."""
         self.clip, self.encoder = clip, encoder
         self.preprocessing, self.as_displayed = preprocessing, as_displayed
         settings = dataclasses.asdict(preprocessing)
         self.store = Store(clip.fingerprint, clip.precision, encoder.kind, settings, as_displayed)
+        # Another run may want the same fresh view, but a GPU encodes it faster than it is fetched.
+        accelerated = clip.device.type != "cpu"
+        self.through_store = encoder.storable and not (fresh and (accelerated or encoder.bulky))
+        self.crops: DeviceCrops | None = None
+        if fresh and clip.device.type == "cuda" and preprocessing.interpolation in FILTERS:
+            room = MEMORY_SHARE * torch.cuda.mem_get_info(clip.device)[0]
+            self.crops = DeviceCrops(preprocessing, as_displayed, clip.device, room)
 
     def batches(self, paths: Sequence[Path], size: int, view: View = None) -> Iterator[Tensor]:
         """The encoder's output for `paths`, `size` at a time, on the backbone's device."""
@@ -50,52 +64,61 @@ class ImageReader(Timed):
 
     def announce(self, paths: Sequence[Path], view: View = None) -> None:
         """Tells the progress bar of those of `paths` that will have to be encoded."""
-        if self.encoder.storable:
+        if self.through_store:
             plan(sum(self._key(path, view) not in self.store for path in paths), _UNIT)
 
     def _batches(self, paths: Sequence[Path], size: int, view: View) -> Iterator[Tensor]:
+        def parts(most: int) -> list[list[Path]]:
+            return list(chunks(paths, size * max(1, most // size)))
+
         if not self.encoder.storable:
-            yield from self._pixels(chunks(paths, size), view)
-            return
-        # Whole slabs go to the device at once, yet memory does not grow with the data set.
-        for slab in chunks(paths, size * max(1, self.encoder.slab // size)):
-            yield from self._features(slab, view).split(size)
+            outputs = self._pixels(parts(self.clip.batch_size), view)
+        else:  # whole slabs go to the device at once, yet memory does not grow with the data set
+            read = self._stored if self.through_store else self._unstored
+            outputs = (read(slab, view) for slab in parts(self.encoder.slab))
+        for output in outputs:
+            yield from output.split(size)
 
-    def _features(self, paths: list[Path], view: View) -> Tensor:
+    def _unstored(self, paths: list[Path], view: View) -> Tensor:
+        pixels = self._pixels(list(chunks(paths, self.clip.batch_size)), view)
+        return self._finite(torch.cat([self.encoder(batch) for batch in pixels]))
+
+    def _stored(self, paths: list[Path], view: View) -> Tensor:
         keys = {path: self._key(path, view) for path in paths}
-        found = {path: self.store.get(key) for path, key in keys.items()}
-        missing = [path for path, features in found.items() if features is None]
+        self.store.refresh()
+        found = self.store.get(keys.values())
+        missing = {key: path for path, key in keys.items() if key not in found}
+        batches = list(chunks(missing.values(), self.clip.batch_size))
         with Progress("Encoding images", len(missing), _UNIT) as bar:
-            for batch, encoded in self._encoded(missing, view):
-                for path, features in zip(batch, encoded, strict=True):
-                    self.store.put(keys[path], features)
-                    found[path] = features
+            for batch, pixels in zip(batches, self._pixels(batches, view), strict=True):
+                # Kernels round by batch size. One size gives an image one value, whenever encoded.
+                full = pixels[torch.arange(self.clip.batch_size).clamp(max=len(batch) - 1)]
+                encoded = self._finite(self.encoder(full)[: len(batch)].cpu())
+                self.store.put(fresh := {keys[p]: f for p, f in zip(batch, encoded, strict=True)})
+                found |= fresh
                 bar.update(len(batch))
-        return torch.stack([found[path] for path in paths]).to(self.clip.device)  # type: ignore[misc]
+        return torch.stack([found[keys[path]] for path in paths]).to(self.clip.device)
 
-    def _encoded(self, paths: list[Path], view: View) -> Iterator[tuple[list[Path], Tensor]]:
-        batches = list(chunks(paths, self.clip.batch_size))
-        for batch, pixels in zip(batches, self._pixels(batches, view), strict=True):
-            # Kernels round by batch size. One size gives an image one value, whenever encoded.
-            full = pixels[torch.arange(self.clip.batch_size).clamp(max=len(batch) - 1)]
-            encoded = self.encoder(full)[: len(batch)].cpu()
-            if not encoded.isfinite().all():
-                raise IdaplError(f"The image tower overflows in {self.clip.precision}. Use fp32.")
-            yield batch, encoded
+    def _finite(self, features: Tensor) -> Tensor:
+        if not features.isfinite().all():
+            raise IdaplError(f"The image tower overflows in {self.clip.precision}. Use fp32.")
+        return features
 
-    def _pixels(self, batches: Iterable[Sequence[Path]], view: View) -> Iterator[Tensor]:
+    def _pixels(self, batches: list[list[Path]], view: View) -> Iterator[Tensor]:
+        def rng(path: Path) -> random.Random:
+            return random.Random(digest(content_digest(path, self.as_displayed), view))
+
         def load(path: Path) -> Tensor:
-            rng = random.Random(self._name(path, view)) if view else None
             image = self.preprocessing.opened(path, self.as_displayed)
-            return self.preprocessing.cropped(image, rng)
+            return self.preprocessing.cropped(image, rng(path) if view else None)
 
-        for crops in in_threads(load, batches):
-            yield self.preprocessing.normalised(torch.stack(crops).to(self.clip.device))
-
-    def _name(self, path: Path, view: View) -> str:
-        return digest(content_digest(path, self.as_displayed), view)
+        if self.crops and view:
+            squares = self.crops.batches(batches, rng)
+        else:
+            squares = (torch.stack(b).to(self.clip.device) for b in in_threads(load, batches))
+        return map(self.preprocessing.normalised, squares)
 
     def _key(self, path: Path, view: View) -> str:
-        """Images with one digest still render differently if their depths or profiles differ."""
+        """Images with one digest still render differently if one of these differs."""
         image = fingerprint(path, self.as_displayed)
-        return digest(image.digest, image.peak, image.profile, view)[:32]
+        return repr((image.digest, image.peak, image.profile, image.jpeg, view))

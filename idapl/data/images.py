@@ -3,18 +3,35 @@
 import math
 import random
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from PIL import Image, ImageOps
 from torch import Tensor
-from torchvision.transforms import InterpolationMode
-from torchvision.transforms import functional as TF
 
 from idapl.data.decoding import Source, open_image
+from idapl.support.tensors import sent
 
 LONGEST_STRIP = 100  # times its shorter side; a centre crop starts by cutting off the rest
 _SHRUNK = 0.75  # with margins, the least share of its length that a side keeps
+
+
+Box = tuple[int, int, int, int]  # left, top, right, bottom
+
+
+class Placement(NamedTuple):
+    """Where an image goes in the square. Pairs are (horizontal, vertical)."""
+
+    box: Box  # the part of the image that is used
+    size: tuple[int, int]  # to which that is resized
+    corner: tuple[int, int] = (0, 0)  # of the result in the square; it may lie outside
+    mirrored: bool = False  # whether the square is then turned left to right
+
+    @property
+    def box_size(self) -> tuple[int, int]:
+        """Before resizing."""
+        return self.box[2] - self.box[0], self.box[3] - self.box[1]
 
 
 @dataclass(frozen=True)
@@ -33,70 +50,82 @@ class Preprocessing:
     pad: bool = False  # fit the whole image into the square and leave the rest black
     margins: bool = False  # augment with the whole image at a random size, shape and place
 
+    @property
+    def least_side(self) -> int:
+        """What a JPEG may be shrunk to as it is decoded. Resizing then still smooths it."""
+        smallest_crop = math.sqrt(min(self.crop_area or [1]))
+        return math.ceil(self.size / min(smallest_crop, 1 / 2))
+
+    @property
+    def fill(self) -> tuple[int, ...]:
+        """The mean colour is zero once normalised. Black is what open_clip pads with."""
+        return (0, 0, 0) if self.pad else tuple(round(255 * value) for value in self.mean)
+
     def opened(self, source: Source, as_displayed: bool) -> Image.Image:
         """The image in RGB, or an IdaplError that says why it cannot be read."""
-        return open_image(source, as_displayed, self.bit_depth, self.colour_profiles)
+        least_side = self.least_side if as_displayed else 0  # CoOp decodes a benchmark's whole
+        return open_image(source, as_displayed, self.bit_depth, self.colour_profiles, least_side)
+
+    def placement(self, width: int, height: int, rng: random.Random | None = None) -> Placement:
+        """Of an image of that size. `rng` draws the augmentation."""
+        if rng and self.crop_area:
+            place = Placement(_random_box(width, height, self.crop_area, rng), (self.size,) * 2)
+        elif self.pad or (rng and self.margins):
+            place = self._framed(width, height, rng if self.margins else None)
+        elif self.stretch:
+            place = Placement((0, 0, width, height), (self.size,) * 2)
+        else:
+            place = self._centre_crop(width, height)
+        return place._replace(mirrored=bool(rng and self.flip and rng.random() < 0.5))
 
     def cropped(self, image: Image.Image, rng: random.Random | None = None) -> Tensor:
         """Bytes, (size, size, 3). `rng` draws the augmentation."""
-        mode, square = InterpolationMode(self.interpolation), [self.size, self.size]
-        if rng and self.crop_area:
-            image = TF.resize(image.crop(_random_box(image, self.crop_area, rng)), square, mode)
-        elif self.pad or (rng and self.margins):
-            image = self._framed(image, rng if self.margins else None)
-        elif self.stretch:
-            image = TF.resize(image, square, mode)
-        else:
-            image = TF.center_crop(TF.resize(_trimmed(image), [self.size], mode), square)
-        if rng and self.flip and rng.random() < 0.5:
-            image = ImageOps.mirror(image)
-        return torch.from_numpy(np.array(image))
+        place = self.placement(*image.size, rng)
+        part = image if place.box_size == image.size else image.crop(place.box)
+        square = Image.new("RGB", (self.size, self.size), self.fill)
+        resampling = Image.Resampling[self.interpolation.upper()]
+        square.paste(part.resize(place.size, resampling), place.corner)
+        return torch.from_numpy(np.array(ImageOps.mirror(square) if place.mirrored else square))
 
     def normalised(self, crops: Tensor) -> Tensor:
         """(..., 3, size, size). Left until a batch is on its device, as bytes travel faster."""
-        mean, std = torch.tensor([self.mean, self.std], device=crops.device)[..., None, None]
+        mean, std = sent(torch.tensor([self.mean, self.std]), crops.device)[..., None, None]
         return crops.movedim(-1, -3).contiguous().float().div_(255).sub_(mean).div_(std)
 
-    def _framed(self, image: Image.Image, rng: random.Random | None) -> Image.Image:
+    def _framed(self, width: int, height: int, rng: random.Random | None) -> Placement:
         """The whole image inside the square: centred, or shrunk and placed by `rng`."""
         sides = [float(self.size)] * 2
         if self.pad:
-            sides = [side / (max(image.size) / self.size) for side in image.size]
+            sides = [side / (max(width, height) / self.size) for side in (width, height)]
         if rng:
             sides = [side * rng.uniform(_SHRUNK, 1) for side in sides]
-        width, height = (max(1, round(side)) for side in sides)
-        spare = self.size - width, self.size - height
+        wide, high = (max(1, round(side)) for side in sides)
+        spare = self.size - wide, self.size - high
         left, top = (rng.randint(0, room) if rng else room // 2 for room in spare)
-        # The mean colour is zero once normalised. Black is what open_clip pads with.
-        fill = "black" if self.pad else tuple(round(255 * value) for value in self.mean)
-        square = Image.new("RGB", (self.size, self.size), fill)
-        mode = InterpolationMode(self.interpolation)
-        square.paste(TF.resize(image, [height, width], mode), (left, top))
-        return square
+        return Placement((0, 0, width, height), (wide, high), (left, top))
+
+    def _centre_crop(self, width: int, height: int) -> Placement:
+        """As torchvision's, but of a very long strip only the middle is enlarged."""
+        short = min(width, height)
+        sides = min(width, LONGEST_STRIP * short), min(height, LONGEST_STRIP * short)
+        wide, high = (self.size * side // short for side in sides)
+        left, top = (-round((side - self.size) / 2) for side in (wide, high))
+        return Placement(_centred(width, height, *sides), (wide, high), (left, top))
 
 
-def _trimmed(image: Image.Image) -> Image.Image:
-    """The middle of a very long strip, which would take gigabytes to enlarge whole."""
-    limit = LONGEST_STRIP * min(image.size)
-    width, height = min(image.width, limit), min(image.height, limit)
-    return image if (width, height) == image.size else image.crop(_centred(image, width, height))
-
-
-def _random_box(
-    image: Image.Image, area: tuple[float, ...], rng: random.Random
-) -> tuple[int, int, int, int]:
+def _random_box(width: int, height: int, area: tuple[float, ...], rng: random.Random) -> Box:
     """A crop distributed as torchvision's RandomResizedCrop, from a generator of our own."""
     for _ in range(10):
-        pixels = image.width * image.height * rng.uniform(*area)
+        pixels = width * height * rng.uniform(*area)
         aspect = math.exp(rng.uniform(math.log(3 / 4), math.log(4 / 3)))
-        width, height = round(math.sqrt(pixels * aspect)), round(math.sqrt(pixels / aspect))
-        if 0 < width <= image.width and 0 < height <= image.height:
-            left, top = rng.randint(0, image.width - width), rng.randint(0, image.height - height)
-            return left, top, left + width, top + height
-    longest = round(min(image.size) * 4 / 3)
-    return _centred(image, min(image.width, longest), min(image.height, longest))
+        wide, high = round(math.sqrt(pixels * aspect)), round(math.sqrt(pixels / aspect))
+        if 0 < wide <= width and 0 < high <= height:
+            left, top = rng.randint(0, width - wide), rng.randint(0, height - high)
+            return left, top, left + wide, top + high
+    longest = round(min(width, height) * 4 / 3)
+    return _centred(width, height, min(width, longest), min(height, longest))
 
 
-def _centred(image: Image.Image, width: int, height: int) -> tuple[int, int, int, int]:
-    left, top = (image.width - width) // 2, (image.height - height) // 2
-    return left, top, left + width, top + height
+def _centred(width: int, height: int, wide: int, high: int) -> Box:
+    left, top = (width - wide) // 2, (height - high) // 2
+    return left, top, left + wide, top + high

@@ -13,11 +13,20 @@ from pathlib import Path
 import torch
 
 from idapl.config.tree import Config, flatten
+from idapl.errors import IdaplError
 
 
 def device_of(cfg: Config) -> str:
-    """`cuda` if it is wanted and works, else `cpu`."""
-    return "cuda" if cfg.USE_CUDA and not _why_no_gpu() else "cpu"
+    """MODEL.DEVICE, which must work. `auto` is `cuda` if that is wanted and works, else `cpu`."""
+    if (device := cfg.MODEL.DEVICE) == "auto":
+        return "cuda" if cfg.USE_CUDA and not _why_not("cuda") else "cpu"
+    if not re.fullmatch(r"cpu|mps|cuda(:(0|[1-9][0-9]?))?", device):
+        raise IdaplError(f"MODEL.DEVICE must be auto, cpu, cuda, cuda:N or mps, not {device!r}.")
+    if device.startswith("cuda") and not cfg.USE_CUDA:
+        raise IdaplError(f"MODEL.DEVICE {device} contradicts USE_CUDA False.")
+    if device != "cpu" and (reason := _why_not(device)):
+        raise IdaplError(f"MODEL.DEVICE {device} cannot be used: {reason}.")
+    return device
 
 
 def precision_of(cfg: Config) -> str:
@@ -25,36 +34,40 @@ def precision_of(cfg: Config) -> str:
     if cfg.MODEL.PRECISION != "auto":
         return cfg.MODEL.PRECISION
     full = any(key.endswith(".PREC") and value == "fp32" for key, value in flatten(cfg).items())
-    return "fp32" if full or device_of(cfg) == "cpu" else "fp16"
+    return "fp32" if full or not device_of(cfg).startswith("cuda") else "fp16"
 
 
 def device_name(device: str) -> str:
     """As results record it."""
-    if device == "cuda":
-        return torch.cuda.get_device_name()
-    return f"CPU, {torch.get_num_threads()} threads"
+    if device.startswith("cuda"):
+        return torch.cuda.get_device_name(device)
+    return "Apple GPU" if device == "mps" else f"CPU, {torch.get_num_threads()} threads"
 
 
 def device_line(cfg: Config) -> tuple[str, bool]:
     """The first line of a run, and whether all is well: it tells of a GPU that cannot be used."""
     device = device_of(cfg)
     line = f"Device: {device_name(device)}."
-    if device == "cpu" and cfg.USE_CUDA and _gpu_is_present():
-        return f"{line} A GPU is present but cannot be used: {_why_no_gpu()}.", False
+    if (device, cfg.MODEL.DEVICE) == ("cpu", "auto") and cfg.USE_CUDA and _gpu_is_present():
+        return f"{line} A GPU is present but cannot be used: {_why_not('cuda')}.", False
     return line, True
 
 
 @functools.cache
-def _why_no_gpu() -> str:
-    """Empty if CUDA works."""
+def _why_not(device: str) -> str:
+    """Empty if that GPU works."""
+    if device == "mps":
+        return "" if torch.backends.mps.is_available() else "PyTorch finds no Apple GPU"
     if torch.cuda.is_available():
+        if (torch.device(device).index or 0) >= (count := torch.cuda.device_count()):
+            return f"the last GPU that PyTorch finds is cuda:{count - 1}"
         try:
-            torch.ones(1, device="cuda").item()
+            torch.ones(1, device=device).item()
         except RuntimeError as error:  # such as a card too old or too new for this build
             return str(error).splitlines()[0]
         return ""
     if torch.backends.mps.is_available():
-        return "idapl runs on CUDA GPUs only"
+        return "an Apple GPU is untried, and is used only with MODEL.DEVICE mps"
     if not torch.version.cuda:
         return "this PyTorch was built without CUDA"
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
@@ -78,17 +91,18 @@ class PeakMemory:
     """The most memory in use from now on: on the GPU, or else in the whole process."""
 
     def __init__(self, device: str) -> None:
-        self.on_gpu = device == "cuda"
+        self.device, self.on_gpu = device, device.startswith("cuda")
         self.earlier = 0.0  # a peak that could not be forgotten
         if self.on_gpu:
-            torch.cuda.reset_peak_memory_stats()
+            torch.cuda.reset_peak_memory_stats(device)
         elif not _forget_peak():
             self.earlier = _process_peak_mib()
 
     def mib(self) -> float | None:
         """None if the system does not tell, or if an earlier run's peak hides this one's."""
-        peak = torch.cuda.max_memory_allocated() / 2**20 if self.on_gpu else _process_peak_mib()
-        return peak if peak > self.earlier else None
+        if self.on_gpu:
+            return torch.cuda.max_memory_allocated(self.device) / 2**20
+        return peak if (peak := _process_peak_mib()) > self.earlier else None
 
 
 def _forget_peak() -> bool:

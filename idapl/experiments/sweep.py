@@ -19,6 +19,7 @@ from idapl.experiments.planning import Cell, Job
 from idapl.methods import outside
 from idapl.methods.registry import method_named
 from idapl.support.files import cache_folder
+from idapl.support.store.upkeep import LIMIT_VARIABLE
 
 logger = logging.getLogger(__name__)
 
@@ -77,6 +78,8 @@ def run_on_ray(jobs: Sequence[Job], address: str | None) -> list[str]:
     shared = {outside.VARIABLE: ",".join(outside.listed_plugins())}
     if os.getenv("IDAPL_CACHE"):
         shared["IDAPL_CACHE"] = str(cache_folder().resolve())
+    if limit := os.getenv(LIMIT_VARIABLE):
+        shared[LIMIT_VARIABLE] = limit
     options: dict[str, Any] = {"address": address, "runtime_env": {"env_vars": shared}}
     if not address:  # without "local", Ray would join whichever cluster it last knew of
         os.environ["RAY_USAGE_STATS_ENABLED"] = "0"

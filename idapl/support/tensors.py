@@ -15,3 +15,8 @@ def tensor_digests(tensors: Mapping[str, Tensor]) -> dict[str, str]:
         ).hexdigest()
         for key, tensor in tensors.items()
     }
+
+
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """`to`, without waiting for the work that a GPU still has to do."""
+    return tensor.to(device, non_blocking=device.type == "cuda")

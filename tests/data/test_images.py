@@ -20,10 +20,10 @@ from torchvision import transforms as T
 from idapl import IdaplError
 from idapl.backbone.clip import load_clip
 from idapl.backbone.encoders import Pooled
-from idapl.data import images
 from idapl.data.decoding import open_image
 from idapl.data.image_reader import ImageReader, content_digest
 from idapl.data.images import Preprocessing
+from idapl.support.store import entries
 from tests.support import picture
 
 PLAIN = Preprocessing(32, "bicubic", (0.4, 0.5, 0.6), (0.2, 0.3, 0.4))
@@ -44,7 +44,8 @@ def test_the_test_view_is_coops(width, height):
 def test_crops_are_distributed_as_torchvisions(size):
     image, rng = Image.new("RGB", size), random.Random(0)
     torch.manual_seed(0)
-    ours = np.array([images._random_box(image, (0.08, 1.0), rng) for _ in range(3000)])
+    cropping = dataclasses.replace(AUGMENTED, flip=False)
+    ours = np.array([cropping.placement(*size, rng).box for _ in range(3000)])
     drawn = [T.RandomResizedCrop.get_params(image, (0.08, 1), (3 / 4, 4 / 3)) for _ in range(3000)]
     theirs = np.array([(left, top, left + w, top + h) for top, left, h, w in drawn])
     for statistic in (np.mean, np.std):
@@ -165,11 +166,13 @@ def test_an_interrupted_encode_keeps_what_it_finished(vit, paths, tmp_path):
     assert (calls, resumed.equal(whole)) == (6, True)
 
 
-@pytest.mark.parametrize("damage", [lambda b: b"", lambda b: b[:-9], lambda b: b[:-1] + b"?"])
-def test_a_damaged_entry_is_recomputed_to_the_same_value(vit, paths, tmp_path, damage):
+@pytest.mark.parametrize("damage", [lambda b: b[:-9], lambda b: b[:-1] + b"?"])
+@pytest.mark.parametrize("part", ["*.data", "*.keys"])
+def test_a_damaged_entry_is_recomputed_to_the_same_value(vit, paths, tmp_path, part, damage):
     whole, _ = read(vit, paths)
-    entry = next(path for path in (tmp_path / "cache").rglob("*") if path.is_file())
-    entry.write_bytes(damage(entry.read_bytes()))
+    file = max((tmp_path / "cache").rglob(part), key=lambda file: file.stat().st_mtime_ns)
+    file.write_bytes(damage(file.read_bytes()))
+    entries._packs_in.cache_clear()  # as in a new process
     mended, calls = read(vit, paths)
     assert (calls, mended.equal(whole), read(vit, paths)[1]) == (1, True, 0)
 

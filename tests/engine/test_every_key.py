@@ -29,7 +29,7 @@ from tests.support import (
 )
 
 # They choose the hardware and its arithmetic, so on a CPU they have nothing to choose.
-OF_A_GPU = {"USE_CUDA", *(key for key in all_settings() if key.endswith(".PREC"))}
+OF_A_GPU = {"USE_CUDA", "MODEL.DEVICE", *(key for key in all_settings() if key.endswith(".PREC"))}
 CAPTIONS = {"data": "{}/captions.txt", "method": "TaIDPT", "DATASET.CLASSES": "{}/classes.txt"}
 TAGS = {"data": "{}/table/labels.csv", "method": "TaIDPT"}
 DTD = {"data": "dtd", "DATASET.ROOT": "{}/root"}
@@ -42,6 +42,7 @@ DESCRIBED = {"DATASET.DESCRIPTIONS": "{}/descriptions.json"}
 
 # By key: another value, and the run in which it matters. Any other key gets a value by its type.
 CASES = {
+    "MODEL.DEVICE": ("cpu", {}),
     "OUTPUT_DIR": ("{}/elsewhere", {}),
     "RESUME": ("{}/nowhere", {}),
     "SEED": (0, {}),

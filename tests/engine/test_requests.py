@@ -242,7 +242,7 @@ def test_the_first_line_names_the_device_and_a_gpu_that_cannot_be_used(
     photos, tmp_path, vit, capsys, monkeypatch
 ):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    monkeypatch.setattr("idapl.engine.device._why_no_gpu", device._why_no_gpu.__wrapped__)
+    monkeypatch.setattr("idapl.engine.device._why_not", device._why_not.__wrapped__)
     monkeypatch.setenv("PATH", str(tmp_path))
     lines = []
     for _ in range(2):

@@ -296,7 +296,9 @@ def test_a_gpu_agrees_with_the_cpu(data_for, tmp_path, vit, method):
     runs = [train(data, tmp_path / str(n), vit, method, **more) for n, more in enumerate(settings)]
     cpu, full, half = (dict(run.predict(picture(0))[0].top) for run in runs)
     assert full == pytest.approx(cpu, abs=1e-3, rel=1e-4)
-    assert half == pytest.approx(cpu, abs=0.05)
+    raw = not runs[0].model.gives_probabilities
+    bound = 0.005 * max(map(abs, cpu.values())) if raw else 0.05
+    assert half == pytest.approx(cpu, abs=bound)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

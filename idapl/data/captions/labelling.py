@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Container, Sequence
 from pathlib import Path
 
-from open_clip.zero_shot_metadata import OPENAI_IMAGENET_TEMPLATES
-
+from idapl.backbone import catalogue
 from idapl.categories import DEFAULT_TEMPLATE
 from idapl.data.captions.files import read_captions
 from idapl.data.captions.nouns import NounFilter
@@ -57,7 +56,7 @@ def with_captions(
     if absent := [c.name for label, c in enumerate(classes) if not counts[label]]:
         dataset = dataset.noting(f"No caption mentions {listed(absent)}. Only templates do.")
 
-    templates = [*OPENAI_IMAGENET_TEMPLATES, *[DEFAULT_TEMPLATE.format] * 9]
+    templates = [*catalogue.templates(), *[DEFAULT_TEMPLATE.format] * 9]
     dataset = dataset.noting(f"Each class also gets {len(templates)} template sentences.")
     captions += [Caption(fill(c.text), (n,)) for n, c in enumerate(classes) for fill in templates]
     return dataclasses.replace(dataset, captions=captions, train=(), val=())

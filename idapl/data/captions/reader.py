@@ -7,9 +7,8 @@ import torch
 from idapl.backbone.clip import Clip
 from idapl.backbone.text import TokenStates
 from idapl.support.batching import chunks
-from idapl.support.files import digest
 from idapl.support.stopwatch import Timed
-from idapl.support.store import Store
+from idapl.support.store.features import Store
 
 MEMORY = 1 << 30  # bytes of states to keep at hand; the rest are read from the store when needed
 
@@ -34,24 +33,17 @@ class CaptionReader(Timed):
             yield TokenStates(torch.cat(states).to(self.clip.device).float(), lengths)
 
     def _states(self, texts: Sequence[str]) -> list[torch.Tensor]:
-        found = {
-            text: self.at_hand[text] if text in self.at_hand else self.store.get(_key(text))
-            for text in texts
-        }
-        if any(states is None for states in found.values()):
+        found = {text: self.at_hand[text] for text in texts if text in self.at_hand}
+        found |= self.store.get(text for text in texts if text not in found)
+        if len(found) < len(distinct := list(dict.fromkeys(texts))):
             # Rounding depends on how rows are packed, so a half-stored batch is encoded whole.
-            tokens = [self.clip.text.sentence(text) for text in found]
+            tokens = [self.clip.text.sentence(text) for text in distinct]
             encoded = self.clip.text.states(tokens).half().cpu().split([len(t) for t in tokens])
-            for text, fresh in zip(list(found), encoded, strict=True):
-                if found[text] is None:
-                    found[text] = fresh.clone()
-                    self.store.put(_key(text), fresh)
+            pairs = zip(distinct, encoded, strict=True)
+            self.store.put(fresh := {text: s.clone() for text, s in pairs if text not in found})
+            found |= fresh
         for text, states in found.items():
-            if states is not None and text not in self.at_hand and states.nbytes <= self.room:
+            if text not in self.at_hand and states.nbytes <= self.room:
                 self.at_hand[text] = states
                 self.room -= states.nbytes
-        return [found[text] for text in texts]  # type: ignore[misc]
-
-
-def _key(text: str) -> str:
-    return digest(text)[:32]
+        return [found[text] for text in texts]

@@ -14,9 +14,10 @@ from idapl.engine.evaluation.scoring import evaluate
 from idapl.engine.models.model import Model
 from idapl.engine.settings.recipes import recipe
 from idapl.engine.settings.resolving import Request
+from idapl.engine.settings.testing import OF_THE_MACHINE
 from idapl.methods.frozen.zeroshot import ZeroshotCLIP
 
-_SHARED = "MODEL.BACKBONE.NAME", "USE_CUDA", "INPUT.BIT_DEPTH", "INPUT.COLOUR_PROFILES"
+_SHARED = *OF_THE_MACHINE, "INPUT.BIT_DEPTH", "INPUT.COLOUR_PROFILES"
 
 
 def zero_shot_score(

@@ -75,7 +75,7 @@ class Evaluation:
             "settings": self._scoring_changes(),
             "extra_resources": self.model.extra_resources(self.classes),
             "seconds": time.monotonic() - began,
-            "environment": environment(self.model.clip.device.type, self.model.clip.precision),
+            "environment": environment(str(self.model.clip.device), self.model.clip.precision),
         }
         return Results(
             scores,

@@ -15,7 +15,7 @@ _MANY_LABELS = "print([name for name, tag in zip(classes, labels[0]) if tag]{mor
 def usage(file: str, preprocessing: Preprocessing, outputs: list[str]) -> str:
     """A program that prints what the model in `file` makes of photo.jpg."""
     profiles, depth = preprocessing.colour_profiles, preprocessing.bit_depth
-    in_bytes = "(np.asarray(image) / 257).round()"
+    side, in_bytes = preprocessing.least_side, "(np.asarray(image) / 257).round()"
     if depth < 16:
         in_bytes = f"(np.asarray(image) >> {depth - 8}).clip(0, 255)"
     more = ", unfamiliar[0]" if "unfamiliar" in outputs else ""
@@ -25,7 +25,9 @@ import {"contextlib, io, " if profiles else ""}json, numpy as np, onnxruntime
 from PIL import Image, {"ImageCms, " if profiles else ""}ImageOps
 
 def read(path):  # upright, in RGB, on white
-    image = ImageOps.exif_transpose(Image.open(path))
+    image = Image.open(path)
+    image.draft(None, ({side}, {side}))  # a large JPEG is shrunk as it is decoded
+    image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # {depth}-bit grey
         image = Image.fromarray({in_bytes}.astype("uint8"))
     colours, page = image.convert("RGB"), Image.new("RGB", image.size, "white")

@@ -60,7 +60,7 @@ def export(
 def _on_the_cpu_in_fp32(model: Scoring) -> Scoring:
     halved = any(member.cfg.MODEL.PRECISION in ("fp16", "bf16") for member in model.members)
     # Naming the precision where `auto` would do has the text tower built for nothing.
-    return model.changed({"USE_CUDA": False} | ({"MODEL.PRECISION": "fp32"} if halved else {}))
+    return model.changed({"MODEL.DEVICE": "cpu"} | ({"MODEL.PRECISION": "fp32"} if halved else {}))
 
 
 def _described(model: onnx.ModelProto, classes: list[str], instructions: str) -> onnx.ModelProto:

@@ -32,7 +32,8 @@ from idapl.support.tensors import tensor_digests
 
 FORMAT = 2
 MODEL_FILE = "model.safetensors"
-_LOCAL = ("OUTPUT_DIR", "RESUME", "USE_CUDA", "DATASET.ROOT")  # true of one machine only
+# True of one machine only.
+_LOCAL = ("OUTPUT_DIR", "RESUME", "USE_CUDA", "MODEL.DEVICE", "DATASET.ROOT")
 
 Scoring = Model | Ensemble
 # No tensor of a method has a name that starts with a full stop, so those are the engine's.

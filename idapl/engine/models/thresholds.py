@@ -4,16 +4,17 @@ import math
 from collections.abc import Sequence
 
 import torch
-from open_clip import IMAGENET_CLASSNAMES
 from torch import Tensor
 
+from idapl.backbone import catalogue
 from idapl.categories import Category
 
 MIN_POSITIVES = 10  # a class with fewer takes the threshold that is best for all classes together
 
 # Captions score far higher than images, so a cut fitted on one is useless on the other. What
 # carries over is how far a class stands above unrelated names, scored for the same input.
-YARDSTICK = [Category("yardstick", name, name) for name in IMAGENET_CLASSNAMES[::10]]
+_UNRELATED = catalogue.part("zero_shot_metadata").IMAGENET_CLASSNAMES[::10]
+YARDSTICK = [Category("yardstick", name, name) for name in _UNRELATED]
 FALSE_ALARMS = 0.02  # the share of the captions' absent classes that pass the cut
 
 

@@ -15,6 +15,7 @@ from idapl.engine.settings.inputs import preprocessing
 from idapl.methods.method import Batch, Method
 from idapl.support.files import digest
 from idapl.support.progress import Progress
+from idapl.support.tensors import sent
 
 _FRESH_VIEWS_TO_FIT = 4  # where every epoch has its own, `fit` is offered the first few
 
@@ -77,7 +78,7 @@ class Feed:
         return order[: self.steps * self.batch_size]
 
     def _batches(self, order: Tensor, epoch: int | None) -> Iterator[Batch]:
-        targets = self.targets[order].to(self.device).split(self.batch_size)
+        targets = sent(self.targets[order], self.device).split(self.batch_size)
         return zip(self._inputs(order.tolist(), epoch), targets, strict=True)
 
     def _generator(self, purpose: object) -> torch.Generator:
@@ -94,12 +95,10 @@ class ImageFeed(Feed):
         self.paths = [sample.path for sample in dataset.train]
         self.groups = torch.tensor(dataset.groups(dataset.train), dtype=torch.long)
         self.contents = content_digests(self.paths, dataset.as_displayed)
-        self.unaugmented, self.augmented = (
-            ImageReader(clip, encoder, preprocessing(cfg, clip, training), dataset.as_displayed)
-            for training in (False, True)
-        )
         self.views = cfg.DATALOADER.VIEWS if self.storable else 0
-        self.augmented.store.writable = bool(self.views) or not encoder.bulky
+        plain, varied = (preprocessing(cfg, clip, training) for training in (False, True))
+        self.unaugmented = ImageReader(clip, encoder, plain, dataset.as_displayed)
+        self.augmented = ImageReader(clip, encoder, varied, dataset.as_displayed, not self.views)
         self.view_count = self.views or _FRESH_VIEWS_TO_FIT
         if method.takes_steps(method.settings):  # later views would be encoded for `fit` alone
             self.view_count = min(self.view_count, cfg.OPTIM.MAX_EPOCH)

@@ -43,7 +43,7 @@ def training_record(model: Model, dataset: Dataset, feed: Feed) -> dict[str, Any
         "changes": {k: v for k, v in changes.items() if k not in scoring_keys(cfg.TRAINER.NAME)},
         "examples": len(feed.targets) if learns else 0,
         "extra_resources": [name for name, used in resources.items() if used],
-        "environment": environment(model.clip.device.type, model.clip.precision),
+        "environment": environment(str(model.clip.device), model.clip.precision),
         "identity": run_identity(model, dataset, feed),
     }
 

@@ -20,10 +20,11 @@ class Replayed:
 
     def __call__(self, inputs: Tensor, targets: Tensor) -> Losses:
         """Every batch has the first one's shape. The next call overwrites the losses."""
-        self.graph = self.graph or self._record(inputs, targets)
-        self.inputs.copy_(inputs)
-        self.targets.copy_(targets)
-        self.graph.replay()
+        with torch.cuda.device(targets.device):  # streams and graphs belong to the current GPU
+            self.graph = self.graph or self._record(inputs, targets)
+            self.inputs.copy_(inputs)
+            self.targets.copy_(targets)
+            self.graph.replay()
         return self.losses
 
     def _record(self, inputs: Tensor, targets: Tensor) -> torch.cuda.CUDAGraph:

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Sequence
 
 import torch
-from open_clip.zero_shot_metadata import OPENAI_IMAGENET_TEMPLATES
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils import parameters_to_vector
 
+from idapl.backbone import catalogue
 from idapl.backbone.clip import Clip
 from idapl.categories import Category
 from idapl.config.defaults import coop_precision
@@ -85,7 +85,7 @@ class PromptSRC(MultimodalMethod):
             self.clip.text_features(
                 [tower.sentence(template(category.text)) for category in self.classes]
             )
-            for template in OPENAI_IMAGENET_TEMPLATES[:60]  # the 60 that the authors kept
+            for template in catalogue.templates()[:60]  # the 60 that the authors kept
         )
         return F.normalize(torch.as_tensor(features), dim=-1)
 
