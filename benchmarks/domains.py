@@ -77,8 +77,10 @@ def main():
     parser.add_argument("folders", nargs="+", metavar="FOLDER", type=Path)
     parser.add_argument("--part", default="test", help="the part to score")
     parser.add_argument("--backbone", default=recipe("IDAPLHead")["MODEL.BACKBONE.NAME"])
+    parser.add_argument("--precision", default="fp32")
     options = parser.parse_args()
     given = {"MODEL.BACKBONE.NAME": options.backbone, "SEED": 1}
+    given["MODEL.PRECISION"] = options.precision
     cfg = Request(recipe("IDAPLHead"), given=given, own_data=True).config()
     tested = {folder: read(folder, options.part, cfg)[1:] for folder in options.folders}
     table = defaultdict(lambda: defaultdict(list))

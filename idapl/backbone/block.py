@@ -9,7 +9,7 @@ from torch.nn import functional as F
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from idapl.backbone.as_built import AsBuilt
-from idapl.backbone.linear import FrozenLinear, frozen
+from idapl.backbone.linear import FrozenLinear, frozen, widened
 
 # Not cuDNN's, which is compiled anew for each shape, and packed rows come in many shapes.
 ATTENTION_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
@@ -19,10 +19,11 @@ Keep = Callable[[Tensor], Tensor]
 
 def attend(q: Tensor, k: Tensor, v: Tensor, heads: int, mask: Tensor | None = None) -> Tensor:
     """Attention with several heads. The inputs and the result are (rows, tokens, width)."""
-    q, k, v = (part.unflatten(-1, (heads, -1)).transpose(1, 2) for part in (q, k, v))
+    dtype = q.dtype
+    q, k, v = (widened(part).unflatten(-1, (heads, -1)).transpose(1, 2) for part in (q, k, v))
     with sdpa_kernel(ATTENTION_KERNELS):
         mixed = F.scaled_dot_product_attention(q, k, v, attn_mask=mask)
-    return mixed.transpose(1, 2).flatten(2)
+    return mixed.to(dtype).transpose(1, 2).flatten(2)
 
 
 class Block(nn.Module):

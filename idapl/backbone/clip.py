@@ -38,6 +38,7 @@ class Clip:
     def __init__(self, name: str, device: str, precision: str) -> None:
         self.name, self.description = absolute_name(name), describe_backbone(name)
         self.device, self.precision = torch.device(device), precision
+        _keep_freed_memory()
         self._source = find_source(self.name)
         architecture = self._source.architecture
         with torch.inference_mode(False):  # later callers may want gradients through the towers
@@ -78,6 +79,15 @@ class Clip:
     def batch_size(self) -> int:
         """Images to encode at once: few stay within a CPU's caches, many keep a GPU busy."""
         return 4 if self.device.type == "cpu" else 128
+
+
+def _keep_freed_memory() -> None:
+    """glibc gives activations back to the system after each layer, and faults them in again.
+
+    Having freed one block of up to 32 MiB, it keeps twice as much: see M_MMAP_THRESHOLD in
+    mallopt(3). That is a sixth of the time of encoding on a CPU.
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
 
 
 @functools.lru_cache(maxsize=2)  # the runs of one process share it; an ensemble needs two

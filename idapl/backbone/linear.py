@@ -12,11 +12,20 @@ from torch.nn import functional as F
 _ONEDNN = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
 # That gain needs AVX-512. Without it, the default is a tenth or more faster on many rows.
 _MOST_ROWS = torch.inf if torch.backends.cpu.get_cpu_capability() == "AVX512" else 256
+_ANY_BF16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+
+
+def widened(x: Tensor) -> Tensor:
+    """In fp32, if it is in bf16 on a processor that would take many times as long over that.
+
+    A product of bf16 numbers is summed in fp32 anyway, so rounding the result makes it the same.
+    """
+    return x.float() if x.is_cpu and x.dtype == torch.bfloat16 and not _ANY_BF16 else x
 
 
 def _onednn_takes(x: Tensor) -> bool:
     if x.dtype == torch.bfloat16:
-        return _ONEDNN and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+        return _ONEDNN and _ANY_BF16
     return _ONEDNN and x.dtype == torch.float32 and x.shape[:-1].numel() <= _MOST_ROWS
 
 
@@ -37,12 +46,12 @@ class FrozenLinear(nn.Module):
     def forward(self, x: Tensor) -> Tensor:
         x = x.to(self.weight.dtype)
         if self.portable or not (x.is_cpu and _onednn_takes(x)):
-            y = F.linear(x, self.weight, self.bias)
+            y = F.linear(*map(widened, (x, self.weight, self.bias))).to(x.dtype)
         elif x.requires_grad:
             y = _OneDnnLinear.apply(x, self)
         else:
             return self.multiply(x, then="swish" if self.silu else "none")
-        return F.silu(y) if self.silu else y
+        return F.silu(y, inplace=not y.requires_grad) if self.silu else y
 
     def multiply(self, x: Tensor, backward: bool = False, then: str = "none") -> Tensor:
         """The product by oneDNN, or that of the backward pass; `then` names a fused activation."""

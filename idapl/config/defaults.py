@@ -24,7 +24,7 @@ SHARED: dict[str, Setting[Any]] = {
     "MODEL.BACKBONE.NAME": Setting(""),
     "MODEL.INIT_WEIGHTS": Setting("", path=True),
     "MODEL.DEVICE": Setting("auto"),
-    "MODEL.PRECISION": Setting("auto", ("auto", "fp32", "fp16", "bf16")),
+    "MODEL.PRECISION": Setting("auto", ("auto", "fast", "fp32", "fp16", "bf16")),
     "INPUT.SIZE": Setting((224, 224), least=1),
     "INPUT.INTERPOLATION": Setting("bilinear", ("bilinear", "bicubic", "nearest")),
     "INPUT.TRANSFORMS": Setting((), TRANSFORMS),

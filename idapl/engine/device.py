@@ -12,6 +12,7 @@ from pathlib import Path
 
 import torch
 
+from idapl.backbone.description import Capability, describe_backbone
 from idapl.config.tree import Config, flatten
 from idapl.errors import IdaplError
 
@@ -29,10 +30,24 @@ def device_of(cfg: Config) -> str:
     return device
 
 
-def precision_of(cfg: Config) -> str:
-    """MODEL.PRECISION, with `auto` decided."""
-    if cfg.MODEL.PRECISION != "auto":
+def has_native_bf16() -> bool:
+    """Whether the processor multiplies in bf16. All that have AMX have these instructions too."""
+    return torch.cpu._is_avx512_bf16_supported()
+
+
+def settled_precision(cfg: Config) -> str:
+    """MODEL.PRECISION as a model keeps it: `fast` is bf16 where that is faster, and else `auto`."""
+    if cfg.MODEL.PRECISION != "fast":
         return cfg.MODEL.PRECISION
+    # Plain transformers keep their speed in bf16 when the model moves to an older processor.
+    plain = Capability.TUNED_TOWERS in describe_backbone(cfg.MODEL.BACKBONE.NAME).capabilities
+    return "bf16" if plain and device_of(cfg) == "cpu" and has_native_bf16() else "auto"
+
+
+def precision_of(cfg: Config) -> str:
+    """The precision in effect."""
+    if (precision := settled_precision(cfg)) != "auto":
+        return precision
     full = any(key.endswith(".PREC") and value == "fp32" for key, value in flatten(cfg).items())
     return "fp32" if full or not device_of(cfg).startswith("cuda") else "fp16"
 

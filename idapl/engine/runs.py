@@ -15,7 +15,7 @@ from idapl.data.image_reader import content_digests
 from idapl.data.overview import overview
 from idapl.data.sampling import subsample_classes
 from idapl.data.sources import load_for_training, load_images, selected, thinned
-from idapl.engine.device import device_line
+from idapl.engine.device import device_line, settled_precision
 from idapl.engine.evaluation.evaluation import Evaluation, write_results
 from idapl.engine.evaluation.fairness import cross_validation, fair_test, require_same_names
 from idapl.engine.evaluation.results import LearningCurve, Results
@@ -108,9 +108,9 @@ def prepare(
     require_apart(cfg)
     dataset = host.training_data(cfg)
     require_apart(cfg, dataset)
-    if not cfg.INPUT.BIT_DEPTH:
-        cfg = configure(flatten(cfg), {"INPUT.BIT_DEPTH": dataset.bit_depth})
-    training = Training(cfg, dataset)
+    depth = cfg.INPUT.BIT_DEPTH or dataset.bit_depth
+    settled = {"INPUT.BIT_DEPTH": depth, "MODEL.PRECISION": settled_precision(cfg)}
+    training = Training(configure(flatten(cfg), settled), dataset)
     if dataset.as_displayed:
         logger.info(overview(dataclasses.replace(dataset, notes=())))
     _warn([*notes, *training.dataset.notes])

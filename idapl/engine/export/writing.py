@@ -58,7 +58,7 @@ def export(
 
 
 def _on_the_cpu_in_fp32(model: Scoring) -> Scoring:
-    halved = any(member.cfg.MODEL.PRECISION in ("fp16", "bf16") for member in model.members)
+    halved = any(member.cfg.MODEL.PRECISION not in ("auto", "fp32") for member in model.members)
     # Naming the precision where `auto` would do has the text tower built for nothing.
     return model.changed({"MODEL.DEVICE": "cpu"} | ({"MODEL.PRECISION": "fp32"} if halved else {}))
 

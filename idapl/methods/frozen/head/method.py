@@ -29,7 +29,7 @@ from idapl.methods.parts.unaugmented import without_augmentation
 class IDAPLHead(Method):
     """Class names as a prior, and a residual from inner layers that is fitted in closed form."""
 
-    recipe = {"MODEL.BACKBONE.NAME": "ViT-B-16-SigLIP2:webli"}
+    recipe = {"MODEL.BACKBONE.NAME": "ViT-B-16-SigLIP2:webli", "MODEL.PRECISION": "fast"}
     node = "HEAD"
     FALSE_ALARMS = Setting(0.02, least=0, most=1, scoring=True)
     DESCRIPTIONS = Setting(True)
