@@ -22,6 +22,7 @@ class Bench:
         self.benchmark, self.processor_time = options.data, options.processor_time
         self.backbone = functools.cache(self._backbone)
         self.data = functools.cache(self._data)
+        self.photos = functools.cache(self._photos)
         self.remembered = {}
 
     def fresh(self):
@@ -35,6 +36,9 @@ class Bench:
     def _data(self, classes, style="short", shots=None, tests=1):
         """Just enough images to fill a batch, unless `shots` says otherwise."""
         return workloads.draw_data(self.fresh(), classes, style, shots or -(-128 // classes), tests)
+
+    def _photos(self, classes, count, size=(320, 240)):
+        return workloads.draw_photos(self.fresh(), classes, count, size)
 
     def synthetic(self, classes, style="short"):
         return {
@@ -78,6 +82,10 @@ class Bench:
         _, seconds, _ = self.command(*script, *settings, OUTPUT=out, **variables)
         [results] = out.rglob("results.json")
         return seconds, json.loads(results.read_text())["training"]["peak_memory_mib"]
+
+    def median(self, repeats, *words, **options):
+        """The seconds and the peak MiB of a command's middle run."""
+        return sorted(self.command(*words, **options)[1:] for _ in range(repeats))[repeats // 2]
 
     def command(self, *words, cache=None, **variables):
         """Its output, its seconds and its peak memory in MiB. The store is empty by default."""

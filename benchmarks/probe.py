@@ -3,19 +3,23 @@
 Reads its task as JSON from the command line, and prints its figures as the last line.
 """
 
+import functools
 import itertools
 import json
 import os
 import statistics
 import sys
 import time
+from pathlib import Path
 
 import torch
 from torch.nn import functional as F
 
+import idapl
 from benchmarks import reference
 from benchmarks.plain import plain_clip
-from benchmarks.workloads import class_names
+from benchmarks.workloads import class_names, draw_photos, photo
+from idapl.backbone.clip import load_clip
 from idapl.backbone.linear import FrozenLinear
 from idapl.backbone.text import TokenStates
 from idapl.categories import Category
@@ -23,7 +27,7 @@ from idapl.config.tree import flatten
 from idapl.data.sources import load_for_training
 from idapl.engine.device import PeakMemory
 from idapl.engine.models.state import build_method
-from idapl.engine.settings.inputs import backbone
+from idapl.engine.settings.inputs import backbone, preprocessing
 from idapl.engine.settings.recipes import recipe
 from idapl.engine.settings.resolving import Request
 from idapl.engine.training.feed import ImageFeed
@@ -132,15 +136,40 @@ def text_tower(cfg, task):
     return {"step": seconds(both_ways, 2)}
 
 
-def test_batch(cfg, task):
-    """The plain way to evaluate: all class texts again for each batch of images."""
-    classes = [Category.named(name) for name in class_names(task["classes"], task["style"])]
-    method = plain_method(cfg, classes)
-    pixels = torch.randn(task["batch"], 3, *cfg.INPUT.SIZE, device=method.clip.device)
-    start = time.time() - task["launched"]
-    with torch.no_grad(), half_on_gpu():
-        step = seconds(lambda: method.scorer(classes)(method.encoder(False)(pixels)), 1)
-    return {"start": start, "step": step}
+def runtimes(cfg, task):
+    """Seconds an image, of the method's encoder and of ONNX Runtime, on drawn photos."""
+    from benchmarks.onnx_runtime import towers  # it takes the extra `onnx`
+
+    clip = backbone(cfg)
+    encoder, prepared = (
+        build_method(cfg, [Category.named("any")]).encoder(False),
+        preprocessing(cfg, clip),
+    )
+    squares = [prepared.cropped(photo(seed, (256, 256))) for seed in range(clip.batch_size)]
+    pixels = prepared.normalised(torch.stack(squares))
+    figures = {"precision": clip.precision}
+    figures["ours"] = seconds(lambda: encoder(pixels), 10) / len(pixels)
+    exact = load_clip(clip.name).image(pixels)
+    for name, tower in towers(clip.name, pixels):
+        each = seconds(functools.partial(tower, pixels), 10) / len(pixels)
+        cosine = F.cosine_similarity(tower(pixels), exact).mean().item()
+        figures[name] = {"each": each, "cosine": cosine}
+    return figures
+
+
+def train_and_predict(cfg, task):
+    """Seconds of each, after a first training has loaded all that they need."""
+    folder, out, figures = task["folder"], Path(task["out"]), {}
+    first = draw_photos(out / "few", 4, 2, (64, 64))
+    model = idapl.train(first, out / "first", verbose=False)
+    for work in ("train", "train again", "predict"):
+        began = clock()
+        if work == "predict":
+            model.predict(folder)
+        else:
+            idapl.train(folder, out / work, verbose=False)
+        figures[work] = clock() - began
+    return figures
 
 
 def image_tower(cfg, task):

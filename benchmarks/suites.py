@@ -1,14 +1,15 @@
-"""The rows of the performance page. Each suite yields them as it measures."""
+"""The suites of training, and the list of all. Each yields its rows as it measures."""
 
 import itertools
 import os
 import random
 import sys
-from typing import NamedTuple
 
 import torch
 
 from benchmarks import reference
+from benchmarks.everyday import IDAPL, commands, photos, predict, runtime, sweeps
+from benchmarks.timing import Timing
 from benchmarks.workloads import class_names
 from idapl.data.benchmarks.cards import card_of
 from idapl.data.benchmarks.downloads import missing
@@ -17,20 +18,10 @@ from idapl.methods.prompts.multimodal import MultimodalMethod
 from idapl.methods.registry import BUILT_IN
 from idapl.support.files import data_root
 
-IDAPL = sys.executable, "-m", "idapl"
 FRESH, QUICK = {"DATALOADER.VIEWS": 0}, ("DATALOADER.VIEWS", 4)
 BASE_CLASSES = {"eurosat": 5, "caltech101": 50}
 BARE_START = "import torch; torch.cuda.is_available() and torch.ones(1, device='cuda').item()"
 RIVALS = {"MaPLeIDAPL": "MaPLe", "IDAPLPlus": "CoOpIDAPL"}  # for trainers without a reference
-
-
-class Timing(NamedTuple):
-    work: str
-    ours: float
-    baseline: float | None = None
-    kind: str = ""
-    memory: float | None = None
-    baseline_memory: float | None = None
 
 
 def compared(work, ours, theirs, kind=None):
@@ -163,32 +154,6 @@ def interfaces(bench):
         yield Timing(f"training 5 classes and testing: {name}", seconds, memory=memory)
 
 
-def uses(bench):
-    """Start-up, prediction and evaluation, as whole processes."""
-    run, settings = bench.fresh(), ("MODEL.BACKBONE.NAME", bench.backbone(), "OPTIM.MAX_EPOCH", 1)
-    train = "train", "dtd", "--method", "CoOpIDAPL", "--out", run
-    bench.command(*IDAPL, *train, *settings, DATA=bench.data(5, shots=2))
-    yield Timing("idapl --help", bench.command(*IDAPL, "--help")[1])
-    theirs = bench.probe("test_batch", "CoOp", {}, classes=5, style="short", batch=20)
-    for count in (20, 200):
-        folder, cache = bench.data(5, shots=1, tests=count // 5) / "dtd/images", bench.fresh()
-        total = theirs["start"] + theirs["step"] * count / 20
-        for work, command in (
-            ("predict", ("predict", run, folder / "test")),
-            ("eval", ("eval", run, folder)),
-            ("eval again", ("eval", run, folder, "--out", bench.fresh())),
-        ):
-            _, seconds, memory = bench.command(*IDAPL, *command, cache=cache)
-            yield Timing(
-                f"{work}, {count} images",
-                seconds,
-                total,
-                "plain, extrapolated",
-                memory,
-                theirs["memory"],
-            )
-
-
 def captions(bench):
     """TaI-DPT's 20 epochs. CAPTIONS, CLASSES and SYNONYMS name real files; else synthetic ones."""
     files = {name: os.environ.get(name, "") for name in ("CAPTIONS", "CLASSES", "SYNONYMS")}
@@ -214,5 +179,8 @@ def captions(bench):
 
 SUITES = {
     s.__name__: s
-    for s in (whole, plus, steps, fidelity, text, images, growth, interfaces, uses, captions)
+    for s in (
+        *(whole, plus, steps, fidelity, text, images, growth, interfaces, captions),
+        *(predict, runtime, photos, commands, sweeps),
+    )
 }

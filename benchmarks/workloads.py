@@ -51,9 +51,36 @@ def draw_data(root, classes, style, shots, tests=1):
     return root
 
 
+def photo(seed, size):
+    """Blots of colour under a camera's noise. At 12 megapixels, its JPEG takes 3 MB."""
+    rng = np.random.default_rng(seed)
+    blots = Image.fromarray(rng.integers(20, 235, (24, 32, 3), dtype=np.uint8)).resize(size)
+    noise = rng.integers(0, 12, (size[1], size[0], 1), dtype=np.uint8)
+    return Image.fromarray(np.minimum(blots, 243) + noise)
+
+
+def draw_photos(folder, classes, count, size):
+    """A folder for each class."""
+    for label, name in enumerate(class_names(classes, "short")):
+        (inner := folder / name.replace("/", " ")).mkdir(parents=True)
+        for number in range(count):
+            photo([label, number, *size], size).save(inner / f"{number}.jpg", quality=90)
+    return folder
+
+
 def random_backbone(name, folder):
     """The real architecture with random weights, for machines that cannot download."""
-    architecture = open_clip.get_model_config(OPENAI[name])
+    return _saved(open_clip.get_model_config(OPENAI[name]), folder)
+
+
+def miniature_backbone(folder):
+    """So small that encoding takes next to no time."""
+    vision = {"image_size": 32, "layers": 3, "width": 64, "patch_size": 8}
+    text = {"width": 64, "heads": 1, "layers": 2}
+    return _saved({"embed_dim": 64, "vision_cfg": vision, "text_cfg": text}, folder)
+
+
+def _saved(architecture, folder):
     folder.mkdir()
     (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": architecture}))
     state = open_clip.CLIP(**architecture).state_dict()

@@ -35,6 +35,7 @@ SHARED: dict[str, Setting[Any]] = {
     "INPUT.PAD": Setting(False),
     "INPUT.BIT_DEPTH": Setting(0, least=0, most=16),  # 0 takes what the data shows
     "INPUT.COLOUR_PROFILES": Setting(True),
+    "INPUT.FAST_JPEG": Setting(True),
     "DATASET.ROOT": Setting("", path=True),
     "DATASET.NAME": Setting("", path=True),
     "DATASET.NUM_SHOTS": Setting(-1, least=-1, only_if={"TRAIN_ON": ["images"]}),

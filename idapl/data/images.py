@@ -49,10 +49,11 @@ class Preprocessing:
     colour_profiles: bool = False  # convert an image with an embedded profile to sRGB
     pad: bool = False  # fit the whole image into the square and leave the rest black
     margins: bool = False  # augment with the whole image at a random size, shape and place
+    fast_jpeg: bool = False  # shrink a large JPEG as it is decoded
 
     @property
     def least_side(self) -> int:
-        """What a JPEG may be shrunk to as it is decoded. Resizing then still smooths it."""
+        """What a large image may be shrunk to at first. Resizing then still smooths it."""
         smallest_crop = math.sqrt(min(self.crop_area or [1]))
         return math.ceil(self.size / min(smallest_crop, 1 / 2))
 
@@ -63,7 +64,7 @@ class Preprocessing:
 
     def opened(self, source: Source, as_displayed: bool) -> Image.Image:
         """The image in RGB, or an IdaplError that says why it cannot be read."""
-        least_side = self.least_side if as_displayed else 0  # CoOp decodes a benchmark's whole
+        least_side = self.least_side if as_displayed and self.fast_jpeg else 0
         return open_image(source, as_displayed, self.bit_depth, self.colour_profiles, least_side)
 
     def placement(self, width: int, height: int, rng: random.Random | None = None) -> Placement:

@@ -299,3 +299,37 @@ def test_a_readers_seconds_leave_out_the_callers_work(vit, paths):
     for _ in reader.batches(paths[:4], 2):
         time.sleep(0.05)
     assert 0 < reader.seconds <= time.perf_counter() - start - 0.1
+
+
+@pytest.fixture
+def large_jpeg(tmp_path):
+    """Stored sideways, with fine noise that a careless shrinking would let through."""
+    smooth = picture(0, size=(8, 6)).resize((1040, 784), Image.Resampling.BICUBIC)
+    noise = np.random.default_rng(0).integers(-40, 40, (784, 1040, 3))
+    rotated(Image.fromarray((smooth + noise).astype(np.uint8)), tmp_path / "large.jpg")
+    return tmp_path / "large.jpg"
+
+
+def test_a_large_jpeg_is_decoded_smaller_and_looks_the_same(large_jpeg):
+    fast = dataclasses.replace(PLAIN, fast_jpeg=True)
+    small, whole = (way.opened(large_jpeg, True) for way in (fast, PLAIN))
+    assert (small.size, whole.size) == ((130, 98), (1040, 784))
+    assert (fast.cropped(small).float() - PLAIN.cropped(whole)).abs().mean() < 1
+    assert fast.opened(large_jpeg, as_displayed=False).size == (784, 1040)  # a benchmark's
+    cropping = dataclasses.replace(fast, crop_area=(0.08, 1.0))
+    assert min(cropping.opened(large_jpeg, True).size) * 0.08**0.5 >= cropping.size
+
+
+def test_a_large_jpeg_reads_alike_from_bytes_and_without_its_end_marker(large_jpeg):
+    fast, content = dataclasses.replace(PLAIN, fast_jpeg=True), large_jpeg.read_bytes()
+    read = [fast.opened(source, True).tobytes() for source in (large_jpeg, content, content[:-2])]
+    assert len(set(read)) == 1
+
+
+def test_a_lossless_copy_of_a_large_jpeg_does_not_get_its_features(vit, large_jpeg, tmp_path):
+    open_image(large_jpeg, True).save(copy := tmp_path / "copy.png")
+    clip, fast = load_clip(vit, "cpu", "fp32"), dataclasses.replace(PLAIN, fast_jpeg=True)
+    reader = ImageReader(clip, Pooled(clip), fast, as_displayed=True)
+    [features] = reader.batches([large_jpeg, copy], 2)
+    assert content_digest(large_jpeg, True) == content_digest(copy, True)
+    assert not features[0].equal(features[1])

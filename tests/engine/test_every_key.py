@@ -54,6 +54,7 @@ CASES = {
     "INPUT.RRCROP_SCALE": ((0.5, 1.0), DTD),
     "INPUT.BIT_DEPTH": (12, {"data": "{}/deep"}),
     "INPUT.COLOUR_PROFILES": (False, {"data": "{}/profiled"}),
+    "INPUT.FAST_JPEG": (False, {"data": "{}/large"}),
     "DATASET.ROOT": ("{}/other-root", DTD),
     "DATASET.NAME": ("{}/deep", {}),
     "DATASET.NUM_SHOTS": (2, {}),
@@ -117,12 +118,13 @@ def files(tmp_path_factory, vit):
         draw_folder(root / name, count=5)
     (root / "broken/yak/bad.jpg").write_text("?")
     for label, name in enumerate(NAMES):
-        for folder in ("deep", "profiled"):
+        for folder in ("deep", "profiled", "large"):
             (root / folder / name).mkdir(parents=True)
         for number in range(5):
             image = picture(10 * label + number, (60 * label, 90, 120))
             image.convert("L").convert("I;16").save(root / f"deep/{name}/{number}.png")
             image.save(root / f"profiled/{name}/{number}.png", icc_profile=swapped_profile())
+            image.resize((300, 260)).save(root / f"large/{name}/{number}.jpg")
     draw_table(root / "table", 16)
     draw_benchmark(root / "root")
     draw_benchmark(root / "other-root", names=("banded", "woven"))

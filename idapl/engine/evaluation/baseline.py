@@ -17,7 +17,7 @@ from idapl.engine.settings.resolving import Request
 from idapl.engine.settings.testing import OF_THE_MACHINE
 from idapl.methods.frozen.zeroshot import ZeroshotCLIP
 
-_SHARED = *OF_THE_MACHINE, "INPUT.BIT_DEPTH", "INPUT.COLOUR_PROFILES"
+_SHARED = *OF_THE_MACHINE, "INPUT.BIT_DEPTH", "INPUT.COLOUR_PROFILES", "INPUT.FAST_JPEG"
 
 
 def zero_shot_score(

@@ -8,6 +8,7 @@ _WITH_PROFILES = """\
         source = image if image.mode in ("L", "CMYK") else colours
         colours = ImageCms.profileToProfile(source, own, srgb, outputMode="RGB")
 """
+_SHRINKING = "    image.draft(None, ({0}, {0}))  # shrinks a large JPEG as it is decoded\n"
 _ONE_LABEL = "print(classes[scores[0].argmax()], scores[0].max(){more})"
 _MANY_LABELS = "print([name for name, tag in zip(classes, labels[0]) if tag]{more})"
 
@@ -15,7 +16,7 @@ _MANY_LABELS = "print([name for name, tag in zip(classes, labels[0]) if tag]{mor
 def usage(file: str, preprocessing: Preprocessing, outputs: list[str]) -> str:
     """A program that prints what the model in `file` makes of photo.jpg."""
     profiles, depth = preprocessing.colour_profiles, preprocessing.bit_depth
-    side, in_bytes = preprocessing.least_side, "(np.asarray(image) / 257).round()"
+    in_bytes = "(np.asarray(image) / 257).round()"
     if depth < 16:
         in_bytes = f"(np.asarray(image) >> {depth - 8}).clip(0, 255)"
     more = ", unfamiliar[0]" if "unfamiliar" in outputs else ""
@@ -26,7 +27,7 @@ from PIL import Image, {"ImageCms, " if profiles else ""}ImageOps
 
 def read(path):  # upright, in RGB, on white
     image = Image.open(path)
-    image.draft(None, ({side}, {side}))  # a large JPEG is shrunk as it is decoded
+{_SHRINKING.format(preprocessing.least_side) if preprocessing.fast_jpeg else ""}\
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith("I"):  # {depth}-bit grey
         image = Image.fromarray({in_bytes}.astype("uint8"))

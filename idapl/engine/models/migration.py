@@ -15,7 +15,11 @@ from idapl.errors import IdaplError
 from idapl.methods.registry import method_named
 
 # What format 1 always did, where today's defaults differ.
-FORMAT_1_HAD = {"INPUT.COLOUR_PROFILES": False, "DATASET.SHOTS_FIRST": False}
+FORMAT_1_HAD = {
+    "INPUT.COLOUR_PROFILES": False,
+    "INPUT.FAST_JPEG": False,
+    "DATASET.SHOTS_FIRST": False,
+}
 WARM_UP = "TRAINER.IDAPL.WARMUP_STEPS"  # format 1's default was 100
 # It had none of these, and trained as their defaults do.
 LATER_KEYS = (

@@ -72,6 +72,6 @@ def _unfit_for_the_run(cfg: Config, key: str) -> str:
             return f"{card.name} has its own test images"
         if key == "DATASET.CLASSES":
             return f"{card.name} has its own classes"
-        if key in ("INPUT.BIT_DEPTH", "INPUT.COLOUR_PROFILES"):
+        if key in ("INPUT.BIT_DEPTH", "INPUT.COLOUR_PROFILES", "INPUT.FAST_JPEG"):
             return "a benchmark's images are read exactly as CoOp reads them"
     return ""

@@ -36,4 +36,5 @@ def preprocessing(cfg: Config, clip: Clip, training: bool = False) -> Preprocess
         flip=training and "random_flip" in node.TRANSFORMS,
         bit_depth=node.BIT_DEPTH or 16,
         colour_profiles=node.COLOUR_PROFILES,
+        fast_jpeg=node.FAST_JPEG,
     )

@@ -8,9 +8,10 @@ process's deletion leaves behind thus reads as a missing entry, and never as a w
 
 import contextlib
 import os
+import secrets
 import struct
 import threading
-import uuid
+import time
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -51,7 +52,7 @@ class Packs:
             if not self._indexed.keys() <= sizes.keys():
                 self._places, self._indexed = {}, {}
             self._used.clear()
-            for pack, size in sizes.items():
+            for pack, size in sorted(sizes.items()):  # by age: a mended entry wins
                 if size >= (start := self._indexed.get(pack, 0)) + _RECORD.size:
                     with contextlib.suppress(OSError), self._open(pack, upkeep.KEYS, "rb") as file:
                         file.seek(start)
@@ -88,7 +89,8 @@ class Packs:
                 self._append(entries)
 
     def _start_pack(self) -> None:
-        self._own, self._owner, self._room = uuid.uuid4().hex, os.getpid(), 0
+        self._own = f"{time.time_ns():016x}{secrets.token_hex(8)}"
+        self._owner, self._room = os.getpid(), 0
         upkeep.shrink(upkeep.limit() - upkeep.pack_bytes())
         self.folder.mkdir(parents=True, exist_ok=True)
         self.refresh()
