@@ -15,7 +15,9 @@ from idapl.backbone.optional import import_transformers
 from idapl.backbone.sources import Source
 from idapl.errors import IdaplError
 from idapl.support.files import read_json, read_text
+from idapl.support.store.facts import Version, remembered
 
+_MOST_STORED = 20_000  # texts of one command; captions come in hundreds of thousands
 _WORD = "a"  # any word will do, to see what a tokenizer puts around it and after it
 
 
@@ -114,12 +116,12 @@ def _of_file(
     strip_sep_token: bool = False,
 ) -> Tokenizer:
     reader = _FileReader(file, clean)
-    start, end = _around(reader.encode(_WORD), reader.backend.encode(_WORD).ids)
+    start, end = _around(reader.encode(_WORD), reader.encode(_WORD, special=True))
     named = read_json(config).get("pad_token") if config else None
     if isinstance(named, dict):
         named = named["content"]
     # The files of BERT's and RoBERTa's families leave the padding token to their usual names.
-    pads = [reader.backend.token_to_id(name) for name in ([named] if named else ["[PAD]", "<pad>"])]
+    pads = [reader.token(name) for name in ([named] if named else ["[PAD]", "<pad>"])]
     pad = next((token for token in pads if token is not None), None)
     if pad is None:
         raise IdaplError(f"{file.with_name('tokenizer_config.json')} must name a known pad_token.")
@@ -129,12 +131,20 @@ def _of_file(
 
 
 class _FileReader:
-    """A tokenizer.json, read by the tokenizers library alone."""
+    """A tokenizer.json, read by the tokenizers library alone.
+
+    That takes seconds for a large vocabulary, so its answers are stored, and it may not be needed.
+    """
 
     def __init__(self, file: Path, clean: str) -> None:
+        self.file, self.clean = file, catalogue.part("tokenizer").get_clean_fn(clean)
+        self.version, self.asked = Version.of(file, file.stat()), 0
+
+    @functools.cached_property
+    def backend(self) -> Any:
         import tokenizers
 
-        content, self.clean = read_text(file), catalogue.part("tokenizer").get_clean_fn(clean)
+        file, content = self.file, read_text(self.file)
         try:
             backend: Any = tokenizers.Tokenizer.from_str(content)
             if hasattr(backend, "compile"):  # from version 1.0
@@ -145,13 +155,25 @@ class _FileReader:
                 backend.no_truncation()
         except Exception as error:  # versions before 1.0 raise the bare class
             raise IdaplError(f"{file}: not a readable tokenizer ({error}).") from None
-        self.backend = backend
+        return backend
 
-    def encode(self, text: str) -> list[int]:
-        return self.backend.encode(self.clean(text), add_special_tokens=False).ids
+    def encode(self, text: str, special: bool = False) -> list[int]:
+        cleaned = self.clean(text)
+        return self._answer(
+            lambda: self.backend.encode(cleaned, add_special_tokens=special).ids, cleaned, special
+        )
+
+    def token(self, name: str) -> int | None:
+        return self._answer(lambda: self.backend.token_to_id(name), name)
 
     def decode(self, tokens: list[int]) -> str:
         return self.backend.decode(tokens, skip_special_tokens=False)
+
+    def _answer(self, find: Callable[[], Any], *question: object) -> Any:
+        self.asked += 1
+        if self.asked > _MOST_STORED:
+            return find()
+        return remembered("tokens", self.version, find, *question)
 
 
 def _around(pieces: list[int], whole: list[int]) -> tuple[list[int], list[int]]:

@@ -77,6 +77,8 @@ def displayed(
         image = image.transpose(Image.Transpose[turn])
     if (peak := peak_value(image)) is not None:
         image = _eight_bit(image, peak, bit_depth)
+    if image.mode == "RGB" and not (profile or image.has_transparency_data):
+        return image  # `convert` would copy it
     opacity = image.convert("RGBA").getchannel("A") if image.has_transparency_data else None
     image = _in_srgb(image, profile) if profile else image.convert("RGB")
     if opacity is None:

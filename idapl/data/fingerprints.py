@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import stat
+import time
 import zlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -19,6 +20,7 @@ from idapl.support.progress import Progress
 from idapl.support.store.facts import Version, remembered
 
 THUMBNAIL = 16  # pixels a side
+_SLOW = 1e-3  # seconds for an image
 _BYTES = ("thumbnail", "centre", "colour")  # of a fingerprint
 
 T = TypeVar("T")
@@ -49,10 +51,21 @@ def fingerprint(path: Path, as_displayed: bool = True) -> Fingerprint:
 
 
 def read_each(read: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
-    """`read` of every image, in threads and with a progress bar."""
+    """`read` of every image, with a progress bar.
+
+    Threads would only get in each other's way over images that are known, so they take over once
+    a few in a row have been slow.
+    """
     results: list[T] = []
     with Progress("Reading images", len(paths), "image") as bar:
-        for parts in in_threads(lambda part: [*map(read, part)], chunks(chunks(paths, 16), 16)):
+        slow = 0
+        while len(results) < len(paths) and slow < 3:
+            began = time.perf_counter()
+            results.append(read(paths[len(results)]))
+            slow = slow + 1 if time.perf_counter() - began > _SLOW else 0
+        bar.update(len(results))
+        tasks = chunks(paths[len(results) :], min(16, 1 + len(paths) // 256))
+        for parts in in_threads(lambda part: [*map(read, part)], chunks(tasks, 16)):
             results += [value for part in parts for value in part]
             bar.update(sum(map(len, parts)))
     return results

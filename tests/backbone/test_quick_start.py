@@ -10,8 +10,11 @@ import torch
 from open_clip.model import _build_text_tower, _build_vision_tower
 from torch import nn
 
+from idapl import IdaplError
 from idapl.backbone import catalogue, skeletons, state
 from idapl.backbone.clip import Clip
+from idapl.backbone.sources import find_source
+from idapl.backbone.tokenizer import load_tokenizer
 from idapl.support.store import entries, facts
 from tests.backbone import families
 from tests.support import REPO, train
@@ -72,6 +75,19 @@ print(*sys.modules)
     assert run.returncode == 0, run.stderr
     slow = {"open_clip", "timm", "torchvision", "transformers", "torch._dynamo", "sklearn", "scipy"}
     assert not slow & set(run.stdout.split())
+
+
+def test_stored_tokens_spare_reading_the_tokenizer(tmp_path, monkeypatch):
+    monkeypatch.setattr(facts, "SETTLED_NS", 0)
+    (folder := tmp_path / "model").mkdir()
+    source = find_source(families.save("siglip", folder))
+    first = load_tokenizer(source)
+    pieces = first.encode("A red fox.")
+    monkeypatch.setattr("idapl.backbone.tokenizer.read_text", lambda _: "unread")
+    again = load_tokenizer(source)
+    assert (again.encode("A red fox."), again.end, again.pad) == (pieces, first.end, first.pad)
+    with pytest.raises(IdaplError, match="not a readable tokenizer"):
+        again.encode("a yak")
 
 
 def test_weights_are_hashed_again_only_if_their_file_changes(tmp_path, monkeypatch):

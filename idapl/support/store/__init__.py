@@ -1,1 +1,1 @@
-"""The cache of what is slow to compute: features, and the fingerprints of images and weights."""
+"""The cache of what is slow to compute: features, tokens, and the fingerprints of files."""
