@@ -5,7 +5,6 @@ import sys
 
 from benchmarks import workloads
 from benchmarks.timing import Timing
-from idapl.backbone.names import parse
 from idapl.engine.settings.recipes import recipe
 
 IDAPL = sys.executable, "-m", "idapl"
@@ -20,9 +19,10 @@ def predict(bench):
         run, cache = bench.fresh(), bench.fresh()
         train = "train", photos, "--method", method, "--backbone", backbone, "--out", run
         bench.command(*IDAPL, *train, *settings, cache=cache)
+        local = workloads.as_local(backbone, bench.fresh())
         for count in (1, 200):
             folder, repeats = bench.photos(1, count), 3 if count == 1 else 1
-            script = sys.executable, "benchmarks/plain_predict.py", *parse(backbone)[:2], folder
+            script = sys.executable, "benchmarks/plain_predict.py", local, folder
             theirs, their_memory = bench.median(repeats, *script, *classes)
             commands = {method: (run, folder)}
             if count == 1:

@@ -1,4 +1,4 @@
-"""What one would write with open_clip alone: MODEL TAG FOLDER CLASS..."""
+"""What one would write with open_clip alone: MODEL FOLDER CLASS..."""
 
 import sys
 from pathlib import Path
@@ -7,10 +7,10 @@ import open_clip
 import torch
 from PIL import Image
 
-name, tag, folder, *classes = sys.argv[1:]
+model_name, folder, *classes = sys.argv[1:]
 device = "cuda" if torch.cuda.is_available() else "cpu"
-model, _, preprocess = open_clip.create_model_and_transforms(name, tag, device=device)
-tokens = open_clip.get_tokenizer(name)([f"a photo of a {name}." for name in classes])
+model, _, preprocess = open_clip.create_model_and_transforms(model_name, device=device)
+tokens = open_clip.get_tokenizer(model_name)([f"a photo of a {name}." for name in classes])
 files = sorted(Path(folder).rglob("*.jpg"))
 with torch.inference_mode():
     texts = model.eval().encode_text(tokens.to(device), normalize=True)

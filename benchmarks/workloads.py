@@ -2,6 +2,7 @@
 
 import json
 import random
+from pathlib import Path
 
 import numpy as np
 import open_clip
@@ -10,6 +11,8 @@ import torch
 from PIL import Image
 
 from idapl.backbone.names import OPENAI
+from idapl.backbone.sources import CONFIG, find_source
+from idapl.backbone.weights import read_weights
 from idapl.data.benchmarks.cards import card_of
 
 MAKES = ("Acura RL", "BMW M3", "Chevrolet Silverado 1500", "Dodge Ram Pickup", "Ford F-150")
@@ -73,6 +76,17 @@ def random_backbone(name, folder):
     return _saved(open_clip.get_model_config(OPENAI[name]), folder)
 
 
+def as_local(backbone, folder):
+    """open_clip's name for a backbone that is here already, under which it makes no request."""
+    source = find_source(backbone)
+    for file in Path(read_weights(source).version.path).parent.iterdir():
+        if file.name != CONFIG:
+            (folder / file.name).symlink_to(file)
+    config = {"model_cfg": source.architecture, "preprocess_cfg": source.preprocessing}
+    (folder / CONFIG).write_text(json.dumps(config))
+    return f"local-dir:{folder}"
+
+
 def miniature_backbone(folder):
     """So small that encoding takes next to no time."""
     vision = {"image_size": 32, "layers": 3, "width": 64, "patch_size": 8}
@@ -82,7 +96,7 @@ def miniature_backbone(folder):
 
 def _saved(architecture, folder):
     folder.mkdir()
-    (folder / "open_clip_config.json").write_text(json.dumps({"model_cfg": architecture}))
+    (folder / CONFIG).write_text(json.dumps({"model_cfg": architecture}))
     state = open_clip.CLIP(**architecture).state_dict()
     safetensors.torch.save_file(state, folder / "open_clip_model.safetensors")
     return str(folder)
