@@ -12,7 +12,9 @@ from torch.nn import functional as F
 _ONEDNN = torch.backends.mkldnn.is_available() and "AVX" in torch.backends.cpu.get_cpu_capability()
 # That gain needs AVX-512. Without it, the default is a tenth or more faster on many rows.
 _MOST_ROWS = torch.inf if torch.backends.cpu.get_cpu_capability() == "AVX512" else 256
-_ANY_BF16 = torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+NATIVE_BF16 = torch.cpu._is_avx512_bf16_supported()  # processors with AMX have these too
+_ARM = "AVX" not in torch.backends.cpu.get_cpu_capability() and torch.backends.mkldnn.is_available()
+_QUICK_BF16 = NATIVE_BF16 or (_ARM and torch.ops.mkldnn._is_mkldnn_bf16_supported())
 
 
 def widened(x: Tensor) -> Tensor:
@@ -20,12 +22,12 @@ def widened(x: Tensor) -> Tensor:
 
     A product of bf16 numbers is summed in fp32 anyway, so rounding the result makes it the same.
     """
-    return x.float() if x.is_cpu and x.dtype == torch.bfloat16 and not _ANY_BF16 else x
+    return x.float() if x.is_cpu and x.dtype == torch.bfloat16 and not _QUICK_BF16 else x
 
 
 def _onednn_takes(x: Tensor) -> bool:
     if x.dtype == torch.bfloat16:
-        return _ONEDNN and _ANY_BF16
+        return _ONEDNN and _QUICK_BF16
     return _ONEDNN and x.dtype == torch.float32 and x.shape[:-1].numel() <= _MOST_ROWS
 
 

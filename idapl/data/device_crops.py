@@ -1,7 +1,8 @@
 """Fresh views beside a GPU: each image is decoded once, and kept, cropped and resized there.
 
 Resizing is two matrix products, with the weights of Pillow's antialiased filters. It differs from
-Pillow's by rounding alone, and does not depend on which images were kept.
+Pillow's by rounding, and does not depend on which images were kept. To bound memory, a very large
+image is first shrunk, but not so far that a crop would have to be enlarged.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -63,7 +64,6 @@ class DeviceCrops:
             yield self._squares(images, placements)
 
     def _decoded(self, path: Path) -> Tensor:
-        """A very large image is first shrunk, but not so far that any crop would be enlarged."""
         image = self.preprocessing.opened(path, self.as_displayed)
         if (factor := min(image.size) // self.preprocessing.least_side) > 1:
             image = image.resize((image.width // factor, image.height // factor), reducing_gap=3)

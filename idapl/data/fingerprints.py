@@ -63,7 +63,8 @@ def read_each(read: Callable[[Path], T], paths: Sequence[Path]) -> list[T]:
             began = time.perf_counter()
             results.append(read(paths[len(results)]))
             slow = slow + 1 if time.perf_counter() - began > _SLOW else 0
-        bar.update(len(results))
+            bar.update(0 if len(results) % 256 else 256)
+        bar.update(len(results) % 256)
         tasks = chunks(paths[len(results) :], min(16, 1 + len(paths) // 256))
         for parts in in_threads(lambda part: [*map(read, part)], chunks(tasks, 16)):
             results += [value for part in parts for value in part]

@@ -13,6 +13,7 @@ from pathlib import Path
 import torch
 
 from idapl.backbone.description import Capability, describe_backbone
+from idapl.backbone.linear import NATIVE_BF16
 from idapl.config.tree import Config, flatten
 from idapl.errors import IdaplError
 
@@ -30,18 +31,13 @@ def device_of(cfg: Config) -> str:
     return device
 
 
-def has_native_bf16() -> bool:
-    """Whether the processor multiplies in bf16. All that have AMX have these instructions too."""
-    return torch.cpu._is_avx512_bf16_supported()
-
-
 def settled_precision(cfg: Config) -> str:
     """MODEL.PRECISION as a model keeps it: `fast` is bf16 where that is faster, and else `auto`."""
     if cfg.MODEL.PRECISION != "fast":
         return cfg.MODEL.PRECISION
     # Plain transformers keep their speed in bf16 when the model moves to an older processor.
     plain = Capability.TUNED_TOWERS in describe_backbone(cfg.MODEL.BACKBONE.NAME).capabilities
-    return "bf16" if plain and device_of(cfg) == "cpu" and has_native_bf16() else "auto"
+    return "bf16" if plain and device_of(cfg) == "cpu" and NATIVE_BF16 else "auto"
 
 
 def precision_of(cfg: Config) -> str:

@@ -17,7 +17,7 @@ from idapl.data import fingerprints
 from idapl.support.store import entries, facts, upkeep
 from idapl.support.store.entries import Entries
 from idapl.support.store.packs import Packs
-from tests.support import REPO, picture
+from tests.support import REPO, picture, train
 
 WRITER = """
 import itertools, random, sys
@@ -108,8 +108,11 @@ def test_a_killed_writer_leaves_what_it_finished():
     assert found == [*range(len(found))]
 
 
-def test_many_short_commands_leave_few_files(tmp_path):
+def test_many_short_commands_leave_few_files(tmp_path, monkeypatch):
     for number in range(100):
+        if number == 30:
+            assert len(files(tmp_path)) == 2 * 30  # their writers may still be at work
+            monkeypatch.setattr(upkeep, "IDLE_SECONDS", 0)
         reopened().write({str(number): value(number)})
     assert stored(range(100)) == [*range(100)]
     assert len(files(tmp_path)) <= 2 * 17
@@ -138,10 +141,12 @@ def test_the_limit_drops_what_was_used_least_recently(tmp_path, monkeypatch):
     assert (left[0], 0 < left[1] < 10, left[2:]) == (0, True, [10, 18])
 
 
-def test_a_limit_of_nothing_stores_nothing(tmp_path, monkeypatch):
-    monkeypatch.setenv("IDAPL_CACHE_LIMIT", "0")
+def test_a_limit_of_nothing_neither_stores_nor_drops(photos, tmp_path, vit, monkeypatch):
     Entries("recipe").write({"1": value(1)})
-    assert not files(tmp_path)
+    before = files(tmp_path / "cache/store")
+    monkeypatch.setenv("IDAPL_CACHE_LIMIT", "0")
+    assert train(photos, tmp_path / "run", vit).results.accuracy is not None
+    assert files(tmp_path / "cache/store") == before
 
 
 @pytest.mark.parametrize("limit", ["20GB", "-1", "nan", "inf", "2,5"])

@@ -11,7 +11,7 @@ from idapl.backbone.linear import FrozenLinear
 from idapl.engine import device
 from idapl.engine.settings.merging import configure
 from idapl.engine.settings.recipes import recipe
-from tests.support import train
+from tests.support import draw_benchmark, train
 
 
 @pytest.fixture
@@ -67,17 +67,25 @@ def test_a_model_does_not_keep_its_device(photos, tmp_path, vit):
 def test_the_default_method_takes_native_bf16_and_a_model_keeps_its_precision(
     photos, tmp_path, request, monkeypatch, method, backbone, native, expected
 ):
-    monkeypatch.setattr(device, "has_native_bf16", lambda: native)
+    monkeypatch.setattr(device, "NATIVE_BF16", native)
     model = train(photos, tmp_path, request.getfixturevalue(backbone), method, USE_CUDA=False)
     assert model.results.training["environment"]["precision"] == expected
-    monkeypatch.setattr(device, "has_native_bf16", lambda: not native)
+    monkeypatch.setattr(device, "NATIVE_BF16", not native)
     moved = idapl.load(tmp_path, settings={"USE_CUDA": False})
     assert moved.model.clip.precision == expected
     assert np.allclose(moved.predict_proba(photos), model.predict_proba(photos), atol=1e-6)
+    again = train(photos, tmp_path, request.getfixturevalue(backbone), method, USE_CUDA=False)
+    assert again.results == model.results
+
+
+def test_a_benchmarks_precision_does_not_depend_on_the_processor(tmp_path, vit, monkeypatch):
+    monkeypatch.setattr(device, "NATIVE_BF16", True)
+    more = {"DATASET__ROOT": draw_benchmark(tmp_path / "root"), "USE_CUDA": False}
+    assert train("dtd", tmp_path / "run", vit, "IDAPLHead", **more).model.clip.precision == "fp32"
 
 
 def test_bf16_without_its_instructions_rounds_as_torch_does(monkeypatch):
-    monkeypatch.setattr(linear, "_ANY_BF16", False)
+    monkeypatch.setattr(linear, "_QUICK_BF16", False)
     torch.manual_seed(0)
     x, weight, bias = torch.randn(40, 96), torch.randn(64, 96), torch.randn(64)
     theirs = torch.nn.functional.linear(x.bfloat16(), weight.bfloat16(), bias.bfloat16())

@@ -157,7 +157,7 @@ class Model:
         """Scores (images, classes), a batch at a time, through the stored features."""
         encoder, scorer = self.parts(classes)
         reader = ImageReader(self.clip, encoder, self.preprocessing, as_displayed)
-        reader.store.writable = storing
+        reader.store.writable &= storing
         batches = reader.batches(paths, self.cfg.DATALOADER.TEST.BATCH_SIZE)
         return (scorer(inputs).detach().cpu() for inputs in batches)
 

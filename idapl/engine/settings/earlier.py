@@ -18,7 +18,7 @@ _FORMAT_1_DEFAULTS = ("DATALOADER.VIEWS", "INPUT.TRANSFORMS", "INPUT.STRETCH", W
 def taken_over(folder: Path, asked: Settings, replacing: bool) -> dict[str, Any]:
     """Its method and backbone, so that repeating a command finds the run whatever today's defaults.
 
-    Unless it is being replaced, a run of format 1 also keeps how it saw its images.
+    Unless it is being replaced, it also keeps its precision or, in format 1, how it saw its images.
     """
     try:
         stored = read_yaml(folder / CONFIG_FILE) if has_our_settings(folder) else {}
@@ -28,7 +28,8 @@ def taken_over(folder: Path, asked: Settings, replacing: bool) -> dict[str, Any]
         return {}
     taken = {key: stored[key] for key in _CHOICES}
     if not is_format_1(stored):
-        return taken
+        precision = {key: stored[key] for key in stored.keys() & {"MODEL.PRECISION"}}
+        return taken if replacing else taken | precision
     taken["MODEL.BACKBONE.NAME"] = name_from_format_1(stored["MODEL.BACKBONE.NAME"])
     if replacing:
         return taken

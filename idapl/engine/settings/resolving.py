@@ -77,6 +77,8 @@ class Request:
         if own and adapted:
             views = parsed(adapted).get("DATALOADER.VIEWS") or _OWN_VIEWS
             adapted |= _OWN_IMAGES | {"DATALOADER.VIEWS": views}
+        if not own and adapted.get("MODEL.PRECISION") == "fast":  # it depends on the processor
+            del adapted["MODEL.PRECISION"]
         if method.cross_validates:  # it is tested without giving up any image
             adapted["DATASET.HOLD_OUT"] = 0
         inputs = backbone_input(backbone, whole=own)

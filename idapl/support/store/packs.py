@@ -21,7 +21,7 @@ from typing import IO, NamedTuple
 from idapl.support.store import upkeep
 
 _RECORD = struct.Struct("<16sQII")  # key, offset, length, checksum
-_SMALL, _MOST_SMALL = 2**20, 16  # more packs than this, of fewer bytes, are merged
+_SMALL, _MOST_SMALL = 2**20, 16  # more idle packs than this, of fewer bytes, are merged
 
 
 class _Place(NamedTuple):
@@ -81,7 +81,7 @@ class Packs:
         """Adds them, or raises OSError."""
         with self._lock:
             if self._owner == os.getpid() and self._room > 0:
-                with contextlib.suppress(FileNotFoundError):  # another process has dropped the pack
+                with contextlib.suppress(OSError):  # another process may have dropped the pack
                     self._append(entries)
                     return
             with contextlib.suppress(FileNotFoundError):  # again: these entries are given up
@@ -94,7 +94,8 @@ class Packs:
         upkeep.shrink(upkeep.limit() - upkeep.pack_bytes())
         self.folder.mkdir(parents=True, exist_ok=True)
         self.refresh()
-        small = {p for p, size in upkeep.sizes(self.folder, upkeep.DATA).items() if size < _SMALL}
+        idle = upkeep.idle_packs(self.folder)
+        small = {pack for pack, size in idle.items() if size < _SMALL}
         for suffix in (upkeep.DATA, upkeep.KEYS):
             self._open(self._own, suffix, "xb").close()
         self._room = upkeep.pack_bytes()

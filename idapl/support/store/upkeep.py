@@ -7,6 +7,7 @@ import contextlib
 import math
 import os
 import re
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from idapl.support.files import cache_folder
 LIMIT_VARIABLE, DEFAULT_GB = "IDAPL_CACHE_LIMIT", 20
 DATA, KEYS = ".data", ".keys"
 RECIPE_DIGITS = 24  # in the name of a folder of packs
+IDLE_SECONDS = 60
 _LARGEST_PACK = 2**26  # bytes; packs are dropped whole
 _RECIPE = re.compile(f"[0-9a-f]{{{RECIPE_DIGITS}}}")
 _PACK = re.compile("[0-9a-f]{32}")
@@ -55,6 +57,13 @@ def pack_bytes() -> int:
 def sizes(folder: Path, suffix: str) -> dict[str, int]:
     """Of each pack's file with that suffix, by the pack's name."""
     return {path.stem: status.st_size for path, status in _pack_files(folder, suffix)}
+
+
+def idle_packs(folder: Path) -> dict[str, int]:
+    """The sizes of those that nothing has been added to for a while, by name."""
+    data, before = sizes(folder, DATA), time.time() - IDLE_SECONDS
+    idle = [path.stem for path, status in _pack_files(folder, KEYS) if status.st_mtime <= before]
+    return {pack: data[pack] for pack in idle if pack in data}
 
 
 def packs() -> list[Pack]:
