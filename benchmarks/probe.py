@@ -66,6 +66,7 @@ def our_steps(cfg, task):
     training = Training(cfg, load_for_training(cfg, BUILT_IN[cfg.TRAINER.NAME].multi_label))
     training.method.before_training(training.feed)
     stepper = Stepper(training.method, cfg.OPTIM)
+    getattr(training.method, "description_shares", None)  # encoding them is part of the start
     feed, figures = training.feed, {"start": time.time() - task["launched"]}
     if isinstance(feed, ImageFeed) and not feed.views:  # a new epoch each time: nothing is stored
         # On a GPU whole epochs are timed, because loading then overlaps the steps.

@@ -31,7 +31,7 @@ def compared(work, ours, theirs, kind=None):
 
 def whole(bench):
     """The paper's base training, as a whole process, on real data where DATA has it."""
-    bare = min(bench.command(sys.executable, "-c", BARE_START)[1] for _ in range(2))
+    bare = bench.median(3, sys.executable, "-c", BARE_START)[0]
     yield Timing("bare start of torch, and of CUDA if there is a GPU", bare)
     sets = [(name, count) for name, count in BASE_CLASSES.items() if count in bench.classes]
     trainers = [name for name in ("CoOpIDAPL", "MaPLeIDAPL") if name in bench.trainers]
@@ -41,26 +41,39 @@ def whole(bench):
             root, name = bench.data(2 * classes, shots=16), "dtd"
             title = f"{trainer}, synthetic, {classes} classes"
         settings, schedule = bench.base_classes(root, name), recipe(trainer)
-        batches = classes * 16 // schedule["DATALOADER.TRAIN_X.BATCH_SIZE"]
-        steps = schedule["OPTIM.MAX_EPOCH"] * batches
+        images, batch = classes * 16, schedule["DATALOADER.TRAIN_X.BATCH_SIZE"]
+        steps = schedule["OPTIM.MAX_EPOCH"] * (images // batch)
         theirs = bench.baseline(RIVALS.get(trainer, trainer), settings, loading=True)
         total, kind = theirs["start"] + steps * theirs["step"], f"{theirs['kind']}, extrapolated"
-        script, rows = ("bash", "scripts/base2new_train.sh", name, 1), {}
-        variables = {"cache": bench.fresh(), "DATA": root, "TRAINER": trainer}
         if torch.cuda.is_available():
-            rows["fresh views"] = seconds, memory = bench.training(*script, **variables)
-            net = f"{title}, fresh views, without the bare start"
-            yield Timing(net, seconds - bare, total - bare, kind)
+            rows = _run_whole(bench, trainer, name, root)
         else:
-            ours = bench.probe("our_steps", trainer, settings | FRESH)
-            seconds = ours["start"] + steps * ours["step"]
-            rows["fresh views (ours extrapolated too)"] = seconds, ours["memory"]
-        if not issubclass(BUILT_IN[trainer], MultimodalMethod):
-            for store, beta in (("empty store", 5), ("features stored", 2)):
-                quick = *script, "TRAINER.IDAPL.BETA", beta, *QUICK
-                rows[f"quick mode, {store}"] = bench.training(*quick, **variables)
-        for work, (seconds, memory) in rows.items():
+            rows = _extrapolated(bench, trainer, settings, steps, images / batch)
+        for work, seconds, memory in rows:
             yield Timing(f"{title}, {work}", seconds, total, kind, memory, theirs["memory"])
+            if work == "fresh views":
+                yield Timing("the same, less the bare start", seconds - bare, total - bare, kind)
+
+
+def _run_whole(bench, trainer, name, root):
+    script = "bash", "scripts/base2new_train.sh", name, 1
+    variables = {"cache": bench.fresh(), "DATA": root, "TRAINER": trainer}
+    yield "fresh views", *bench.training(*script, **variables)
+    if not issubclass(BUILT_IN[trainer], MultimodalMethod):
+        for store in ("empty store", "features stored"):
+            yield f"quick mode, {store}", *bench.training(*script, *QUICK, **variables)
+
+
+def _extrapolated(bench, trainer, settings, steps, batches):
+    """A CPU would take hours. What a fresh step takes beyond a stored one is its encoding."""
+    fresh = bench.probe("our_steps", trainer, settings | FRESH)
+    yield "fresh views, extrapolated", fresh["start"] + steps * fresh["step"], fresh["memory"]
+    if not issubclass(BUILT_IN[trainer], MultimodalMethod):
+        quick = bench.probe("our_steps", trainer, settings)
+        stored = quick["start"] + steps * quick["step"]
+        encoding = QUICK[1] * batches * (fresh["step"] - quick["step"])
+        yield "quick mode, empty store, extrapolated", stored + encoding, quick["memory"]
+        yield "quick mode, features stored, extrapolated", stored, quick["memory"]
 
 
 def plus(bench):

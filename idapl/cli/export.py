@@ -18,7 +18,7 @@ def export(options: Namespace) -> None:
     images = counted(agreement.images, "image" if options.check else "generated image")
     print(f"Wrote {printable(str(exported.path))}: {listing}, {megabytes:,.1f} MB.")
     print(
-        f"It answers as idapl predict does on {agreement.same:,} of {images}. "
+        f"It answers as idapl predict does in fp32 on {agreement.same:,} of {images}. "
         f"Scores differ by at most {agreement.difference:.2g}."
     )
     print(f"\nTo run it, after pip install onnxruntime numpy pillow:\n\n{exported.usage}", end="")

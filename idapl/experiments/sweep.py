@@ -10,6 +10,7 @@ from idapl.config.tree import Config, flatten
 from idapl.data.benchmarks.cards import find_card
 from idapl.data.benchmarks.downloads import missing, missing_file
 from idapl.engine import runs
+from idapl.engine.device import settled_precision
 from idapl.engine.models.ensemble import fit_ensemble
 from idapl.engine.models.saving import Scoring, load_model
 from idapl.engine.settings.merging import configure
@@ -50,6 +51,7 @@ def _run_cell(cell: Cell, trained: set[str]) -> None:
             runs.train(cfg, testing=False)
             trained.add(stage.folder)
         machine = {k: stage.settings[k] for k in OF_THE_MACHINE | file_keys(cfg.TRAINER.NAME)}
+        machine["MODEL.PRECISION"] = settled_precision(cfg)
         members.append(load_model(Path(stage.folder), {**machine, **stage.scoring}))
     model: Scoring = members[-1]
     if cell.weight is not None:
