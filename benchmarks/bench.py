@@ -88,7 +88,7 @@ class Bench:
         return sorted(self.command(*words, **options)[1:] for _ in range(repeats))[repeats // 2]
 
     def command(self, *words, cache=None, **variables):
-        """Its output, its seconds and its peak memory in MiB. The store is empty by default."""
+        """Its output, seconds and peak MiB (at least this process's). The store starts empty."""
         environment = {k: v for k, v in os.environ.items() if k != "COOP_DIR" or "-m" in words}
         environment |= {"IDAPL_CACHE": str(cache or self.fresh())}
         environment |= {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}

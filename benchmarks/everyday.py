@@ -76,8 +76,8 @@ def commands(bench):
             if python and call is None:
                 continue
             program = (sys.executable, "-c", f"import idapl; {call}") if python else IDAPL + words
-            _, seconds, memory = bench.command(*program, cache=cache)
-            yield Timing(f"{size}: {work}{', Python' * python}", seconds, memory=memory)
+            seconds = bench.command(*program, cache=cache)[1]
+            yield Timing(f"{size}: {work}{', Python' * python}", seconds)
         if not python:
             files = [file for file in cache.rglob("*") if file.is_file()]
             print(f"\nThe store has {len(files)} files.\n", file=sys.stderr)
@@ -108,5 +108,5 @@ def sweeps(bench):
         sweep = "run", "base2new", "--data", "dtd", "--out", out, "--seed", *range(1, seeds + 1)
         sweep += "--method", "CoOp", "CoOpIDAPL", "--max-epochs", 2, *settings
         for work, words in (("run", sweep), ("run, finished", sweep), ("report", ("report", out))):
-            _, seconds, memory = bench.command(*IDAPL, *words, cache=cache, DATA=root)
-            yield Timing(f"{work}, {2 * seeds} trainings", seconds, memory=memory)
+            seconds = bench.command(*IDAPL, *words, cache=cache, DATA=root)[1]
+            yield Timing(f"{work}, {2 * seeds} trainings", seconds)

@@ -17,7 +17,7 @@ from idapl.data.images import Placement, Preprocessing
 from idapl.support.batching import in_threads
 from idapl.support.tensors import sent
 
-MEMORY_SHARE = 0.25  # of what is free on the GPU; images beyond that are decoded for every view
+_MEMORY_SHARE = 0.25  # of what is free on the GPU; images beyond that are decoded for every view
 _GROUP_PIXELS = 2**25  # of the crops that are resized together, padded to one size
 
 
@@ -33,6 +33,11 @@ def _cubic(distance: Tensor) -> Tensor:
 
 
 FILTERS = {"bilinear": _triangle, "bicubic": _cubic}
+
+
+def room_on(device: torch.device) -> float | None:
+    """The bytes of images to keep there. None where Pillow crops faster than they are encoded."""
+    return _MEMORY_SHARE * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else None
 
 
 class DeviceCrops:

@@ -45,7 +45,7 @@ def fingerprint(path: Path, as_displayed: bool = True) -> Fingerprint:
         status = path.stat()
         if not stat.S_ISREG(status.st_mode):
             raise IdaplError(f"{path}: not a file.")
-        return _fingerprint(path, as_displayed, Version.of(path, status))
+        return _fingerprint(Version.of(path, status), as_displayed)
     except OSError as error:
         raise IdaplError(f"{path}: {error.strerror}.") from None
 
@@ -85,9 +85,9 @@ def attempted(paths: Sequence[Path]) -> dict[Path, Fingerprint | str]:
 
 
 @functools.cache
-def _fingerprint(path: Path, as_displayed: bool, version: Version) -> Fingerprint:
+def _fingerprint(version: Version, as_displayed: bool) -> Fingerprint:
     def fields() -> dict[str, Any]:
-        taken = _taken(path, as_displayed)._asdict()
+        taken = _taken(Path(version.path), as_displayed)._asdict()
         return taken | {name: taken[name].hex() for name in _BYTES}
 
     found = remembered(

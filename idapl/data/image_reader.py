@@ -10,7 +10,7 @@ from torch import Tensor
 
 from idapl.backbone.clip import Clip
 from idapl.backbone.encoders import Encoder
-from idapl.data.device_crops import FILTERS, MEMORY_SHARE, DeviceCrops
+from idapl.data.device_crops import FILTERS, DeviceCrops, room_on
 from idapl.data.fingerprints import fingerprint, read_each
 from idapl.data.images import Preprocessing
 from idapl.errors import IdaplError
@@ -51,11 +51,10 @@ class ImageReader(Timed):
         settings = dataclasses.asdict(preprocessing)
         self.store = Store(clip.fingerprint, clip.precision, encoder.kind, settings, as_displayed)
         # Another run may want the same fresh view, but a GPU encodes it faster than it is fetched.
-        accelerated = clip.device.type != "cpu"
-        self.through_store = encoder.storable and not (fresh and (accelerated or encoder.bulky))
+        room = room_on(clip.device) if fresh else None
+        self.through_store = encoder.storable and room is None and not (fresh and encoder.bulky)
         self.crops: DeviceCrops | None = None
-        if fresh and clip.device.type == "cuda" and preprocessing.interpolation in FILTERS:
-            room = MEMORY_SHARE * torch.cuda.mem_get_info(clip.device)[0]
+        if room is not None and preprocessing.interpolation in FILTERS:
             self.crops = DeviceCrops(preprocessing, as_displayed, clip.device, room)
 
     def batches(self, paths: Sequence[Path], size: int, view: View = None) -> Iterator[Tensor]:

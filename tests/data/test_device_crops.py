@@ -15,6 +15,7 @@ from PIL import Image
 from idapl.data import device_crops
 from idapl.data.device_crops import DeviceCrops
 from idapl.data.images import Preprocessing
+from idapl.engine.training.loop import Training
 from tests.support import picture, same_tensors, train
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -91,24 +92,62 @@ def test_crops_of_unlike_sizes_are_resized_apart_and_keep_their_order(tmp_path, 
     assert (ours.int() - pillows(PAPERS, paths)).abs().max() <= 2
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+FRESH = {
+    "DATALOADER__VIEWS": 0,
+    "INPUT__TRANSFORMS": ("random_resized_crop", "random_flip", "normalize"),
+}
+
+
+@pytest.fixture
+def room(monkeypatch):
+    """Sets the budget. A CPU that has one takes the path of a GPU."""
+    return lambda size: monkeypatch.setattr("idapl.data.image_reader.room_on", lambda _: size)
+
+
 @pytest.mark.parametrize("method", ["CoOpIDAPL", "MaPLeIDAPL"])
-def test_a_gpu_learns_the_same_from_kept_and_streamed_images(
-    photos, tmp_path, vit, monkeypatch, method
+def test_a_run_resumes_exactly_under_another_budget(
+    photos, tmp_path, vit, monkeypatch, room, method
 ):
-    fresh = {"DATALOADER__VIEWS": 0, "INPUT__TRANSFORMS": ("random_resized_crop", "normalize")}
-    train(photos, tmp_path / "kept", vit, method, **fresh)
-    monkeypatch.setattr("idapl.data.image_reader.MEMORY_SHARE", 0)
-    train(photos, tmp_path / "streamed", vit, method, **fresh, MODEL__DEVICE="cuda:0")
-    assert same_tensors(tmp_path / "kept", tmp_path / "streamed")
+    def interrupted(training):
+        if training.epoch == 2:
+            raise KeyboardInterrupt
+        run_epoch(training)
+
+    room(math.inf)
+    train(photos, tmp_path / "whole", vit, method, **FRESH)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        run_epoch = Training.run_epoch
+        patch.setattr(Training, "run_epoch", interrupted)
+        train(photos, tmp_path / "resumed", vit, method, **FRESH)
+    room(20_000)  # four images
+    train(photos, tmp_path / "resumed", vit, method, **FRESH, MODEL__DEVICE=str(DEVICE))
+    assert same_tensors(tmp_path / "whole", tmp_path / "resumed")
 
 
-@pytest.mark.parametrize("on_gpu", [False, *[True][: torch.cuda.device_count()]])
-def test_fresh_views_are_stored_on_a_cpu_alone(photos, tmp_path, vit, monkeypatch, on_gpu):
-    sizes = []
+@pytest.mark.parametrize("method", ["CoOpIDAPL", "MaPLeIDAPL"])
+def test_a_run_learns_what_it_would_from_pillows_crops(photos, tmp_path, vit, room, method):
+    def context(name, size, seed=1):
+        room(size)
+        more = FRESH | {"SEED": seed, "MODEL__PRECISION": "fp32"}
+        return train(photos, tmp_path / name, vit, method, **more).model.method.ctx
+
+    pillow, batched, other = context("a", None), context("b", math.inf), context("c", None, 2)
+    assert (batched - pillow).norm() < 0.02 * (other - pillow).norm()
+
+
+@pytest.mark.parametrize(("size", "expected"), [(None, 2 * 24), (math.inf, 0)])
+def test_fresh_views_are_not_stored_beside_a_gpu(
+    photos, tmp_path, vit, monkeypatch, room, size, expected
+):
+    room(size)
+    counts = []
     for epochs in (1, 3):
         monkeypatch.setenv("IDAPL_CACHE", str(cache := tmp_path / f"cache{epochs}"))
-        more = {"DATALOADER__VIEWS": 0, "OPTIM__MAX_EPOCH": epochs, "USE_CUDA": on_gpu}
-        train(photos, tmp_path / f"run{epochs}", vit, **more)
-        sizes.append(sum(f.read_bytes().count(b'"features"') for f in cache.rglob("*.data")))
-    assert sizes[1] - sizes[0] == (0 if on_gpu else 2 * 24)
+        train(photos, tmp_path / f"run{epochs}", vit, **FRESH, OPTIM__MAX_EPOCH=epochs)
+        counts.append(sum(f.read_bytes().count(b'"features"') for f in cache.rglob("*.data")))
+    assert counts[1] - counts[0] == expected
+
+
+def test_only_a_gpu_keeps_images():
+    assert device_crops.room_on(torch.device("cpu")) is None
+    assert bool(device_crops.room_on(DEVICE)) == torch.cuda.is_available()

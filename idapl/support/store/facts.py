@@ -27,13 +27,13 @@ class Version(NamedTuple):
     @classmethod
     def of(cls, path: Path, status: os.stat_result) -> Self:
         """Take it before reading the file."""
-        times = status.st_mtime_ns, status.st_ctime_ns
-        return cls(os.fspath(path.absolute()), status.st_ino, status.st_size, *times)
+        return cls(str(path), status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def remembered(kind: str, version: Version, find: Callable[[], Any], *more: object) -> Any:
     """What `find` gives, as JSON holds it. `more` is whatever else decides that."""
-    entries, name = _entries(cache_folder(), kind), json.dumps([version, more], sort_keys=True)
+    entries, place = _entries(cache_folder(), kind), os.path.abspath(version.path)  # noqa: PTH100
+    name = json.dumps([place, version[1:], more], sort_keys=True)
     if found := entries.read([name]):
         return json.loads(found[name])
     settled = time.time_ns() - max(version.changed, version.modified) >= SETTLED_NS
