@@ -30,7 +30,7 @@ trainers = [  # the plain computation cannot tune a tower
 parser.add_argument(
     "--trainers", nargs="+", default=trainers, choices=trainers, help="of `steps`, `whole`"
 )
-parser.add_argument("--classes", nargs="+", default=[5, 50, 500], type=int, help="likewise")
+parser.add_argument("--classes", nargs="+", default=[5, 50], type=int, help="and of `plus`")
 parser.add_argument("--names", nargs="+", default=["short", "long"], help="of `steps`: short, long")
 parser.add_argument("--data", help="of `steps`: a benchmark under DATA, on its base classes")
 parser.add_argument("--processor-time", action="store_true", help="of steps, for a busy machine")

@@ -79,7 +79,7 @@ def _extrapolated(bench, trainer, settings, steps, batches):
 def plus(bench):
     """IDAPLPlus's whole training against CoOpIDAPL's, on synthetic images, 16 shots."""
     script = "bash", "scripts/xd_train.sh", "dtd", 1, *QUICK
-    for classes in (5, 25):
+    for classes in bench.classes:
         root = bench.data(classes, shots=16)
         caches = {"IDAPLPlus": bench.fresh(), "CoOpIDAPL": bench.fresh()}
         for store in ("empty store", "features stored"):

@@ -7,10 +7,12 @@ import pytest
 import safetensors.torch
 from hypothesis import settings
 
+from idapl.engine import device
 from tests.support import TINY_RESNET, TINY_VIT, draw_folder, random_clip
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
+device.NATIVE_BF16 = False  # the same defaults on every processor; test_hardware.py tries both
 
 
 @pytest.fixture(autouse=True)

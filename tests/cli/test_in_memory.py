@@ -32,7 +32,8 @@ def model(photos, vit, tmp_path_factory):
     folder = tmp_path_factory.mktemp("memory")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("IDAPL_CACHE", str(folder / "cache"))
-        return idapl.train(photos, folder / "run", backbone=vit, verbose=False)
+        exact = {"MODEL.PRECISION": "fp32"}  # as its oracle is
+        return idapl.train(photos, folder / "run", backbone=vit, settings=exact, verbose=False)
 
 
 @pytest.fixture(scope="module")

@@ -39,7 +39,7 @@ def shipped(photos, vit, tmp_path_factory):
     out = folder / "new" / 'it\'s "a" \\n {model}.onnx'
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("IDAPL_CACHE", str(folder / "cache"))
-        model = train(photos, folder / "run", vit, "IDAPLHead")
+        model = train(photos, folder / "run", vit, "IDAPLHead", MODEL__PRECISION="fp32")
         words = ["export", model.folder, "--out", out, "--check", photos, "--classes", *CLASSES]
         command = [sys.executable, "-m", "idapl", *words]
         done = subprocess.run(command, capture_output=True, text=True, cwd=REPO, check=True)
