@@ -55,7 +55,7 @@ def draw_data(root, classes, style, shots, tests=1):
 
 
 def photo(seed, size):
-    """Blots of colour under a camera's noise. At 12 megapixels, its JPEG takes 3 MB."""
+    """Blots of colour under a camera's noise. At 12 megapixels, its JPEG takes 2.4 MB."""
     rng = np.random.default_rng(seed)
     blots = Image.fromarray(rng.integers(20, 235, (24, 32, 3), dtype=np.uint8)).resize(size)
     noise = rng.integers(0, 12, (size[1], size[0], 1), dtype=np.uint8)

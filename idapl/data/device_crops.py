@@ -2,7 +2,7 @@
 
 Resizing is two matrix products, with the weights of Pillow's antialiased filters. It differs from
 Pillow's by rounding, and does not depend on which images were kept. To bound memory, a very large
-image is first shrunk, but not so far that a crop would have to be enlarged.
+image is first shrunk, but not so far that the smallest square crop would be enlarged.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
