@@ -37,7 +37,9 @@ FILTERS = {"bilinear": _triangle, "bicubic": _cubic}
 
 def room_on(device: torch.device) -> float | None:
     """The bytes of images to keep there. None where Pillow crops faster than they are encoded."""
-    return _MEMORY_SHARE * torch.cuda.mem_get_info(device)[0] if device.type == "cuda" else None
+    if device.type != "cuda":
+        return None
+    return _MEMORY_SHARE * torch.cuda.mem_get_info(device.index)[0]
 
 
 class DeviceCrops:
