@@ -92,6 +92,8 @@ WITHOUT_EFFECT = {
     *("VERBOSE", "DATALOADER.NUM_WORKERS", "DATALOADER.TEST.BATCH_SIZE"),
     *("TEST.PER_CLASS_RESULT", "TEST.COMPUTE_CMAT"),
 }
+# How a user's own image files are decoded.
+OF_DECODING = {"INPUT.BIT_DEPTH", "INPUT.COLOUR_PROFILES", "INPUT.FAST_JPEG"}
 PATHS = {key for key, setting in SHARED.items() if setting.path}
 
 # Settings that leave the learned tensors as they are, or whose outcome is compared in their place:

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from idapl.backbone.encoders import Encoder
 from idapl.categories import Category
+from idapl.config.defaults import OF_DECODING
 from idapl.config.tree import Config, flatten
 from idapl.data.dataset import Dataset
 from idapl.engine.device import precision_of
@@ -17,7 +18,7 @@ from idapl.engine.settings.resolving import Request
 from idapl.engine.settings.testing import OF_THE_MACHINE
 from idapl.methods.frozen.zeroshot import ZeroshotCLIP
 
-_SHARED = *OF_THE_MACHINE, "INPUT.BIT_DEPTH", "INPUT.COLOUR_PROFILES", "INPUT.FAST_JPEG"
+_SHARED = OF_THE_MACHINE | OF_DECODING
 
 
 def zero_shot_score(

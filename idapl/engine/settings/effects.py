@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from idapl.config.defaults import OF_DECODING
 from idapl.config.setting import Settings
 from idapl.config.tree import Config, flatten
 from idapl.data.benchmarks.cards import find_card
@@ -72,6 +73,6 @@ def _unfit_for_the_run(cfg: Config, key: str) -> str:
             return f"{card.name} has its own test images"
         if key == "DATASET.CLASSES":
             return f"{card.name} has its own classes"
-        if key in ("INPUT.BIT_DEPTH", "INPUT.COLOUR_PROFILES", "INPUT.FAST_JPEG"):
+        if key in OF_DECODING:
             return "a benchmark's images are read exactly as CoOp reads them"
     return ""

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from idapl.config.defaults import SHARED, WITHOUT_EFFECT
+from idapl.config.defaults import OF_DECODING, SHARED, WITHOUT_EFFECT
 from idapl.config.setting import Settings
 from idapl.config.tree import Config, flatten
 from idapl.engine.settings.effects import why_ignored, without_unused_schedule
@@ -22,7 +22,7 @@ OF_THE_TEST = _OF_ONE_TEST | {"DATASET.HOLD_OUT"}
 OF_SEEING = {
     *("INPUT.SIZE", "INPUT.INTERPOLATION", "INPUT.PIXEL_MEAN", "INPUT.PIXEL_STD"),
     *("INPUT.STRETCH", "INPUT.PAD"),
-    *("INPUT.BIT_DEPTH", "INPUT.COLOUR_PROFILES", "INPUT.FAST_JPEG"),
+    *OF_DECODING,
 }
 OF_THE_MACHINE = {"USE_CUDA", "MODEL.DEVICE", "MODEL.BACKBONE.NAME", "MODEL.PRECISION"}
 
